@@ -1,0 +1,1 @@
+//! Takes a plan to a cluster and keeps it there.

@@ -1,0 +1,7 @@
+//! Kubernetes objects as data, and YAML as Kubernetes reads it. Nothing here knows a cluster.
+
+mod id;
+mod object;
+
+pub use id::{ObjectId, split_api_version};
+pub use object::{Object, Origin, ShapeError, field_mut, items, items_mut, type_name};

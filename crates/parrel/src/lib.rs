@@ -1,0 +1,1 @@
+//! Installs, upgrades, repairs and removes software on Kubernetes from custom resources.
