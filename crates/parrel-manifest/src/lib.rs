@@ -2,6 +2,9 @@
 
 mod id;
 mod object;
+mod read;
+pub mod yaml;
 
 pub use id::{ObjectId, split_api_version};
 pub use object::{Object, Origin, ShapeError, field_mut, items, items_mut, type_name};
+pub use read::{ReadError, read_objects};

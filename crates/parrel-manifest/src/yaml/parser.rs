@@ -1,0 +1,148 @@
+//! Turns text into events by recursive descent, at most [`MAX_DEPTH`] collections deep.
+//!
+//! A key in Kubernetes is always a scalar. So holding back one scalar until it is clear whether a colon
+//! follows is all the look-ahead that the grammar needs.
+
+mod block;
+mod flow;
+
+use super::MAX_DEPTH;
+use super::error::{Error, Problem};
+use super::event::{Event, Properties, Scalar, Sink};
+use super::scanner::{Mark, Scanner, TagHandles, Token};
+
+/// YAML's limit on a key that has no `? `, in characters.
+const MAX_KEY_LENGTH: usize = 1024;
+
+/// Feeds a text to a [`Sink`], one document at a time.
+pub(crate) struct Parser<'a, S> {
+    scanner: Scanner<'a>,
+    handles: TagHandles<'a>,
+    depth: usize,
+    pub sink: S,
+}
+
+/// What [`Parser::document`] found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Found {
+    /// A document whose content starts on this line. Its events have been sent.
+    Content {
+        line: usize,
+    },
+    /// A document of nothing but comments. It has no events.
+    Empty,
+    EndOfText,
+}
+
+impl<'a, S: Sink<'a>> Parser<'a, S> {
+    pub fn new(text: &'a str, sink: S) -> Result<Self, Error> {
+        let scanner = Scanner::new(text.strip_prefix('\u{FEFF}').unwrap_or(text))?;
+        Ok(Self { scanner, handles: TagHandles::new(), depth: 0, sink })
+    }
+
+    /// Parses the next document, up to the end of its outermost value.
+    pub fn document(&mut self) -> Result<Found, Error> {
+        self.directives()?;
+        match self.scanner.peek()? {
+            Token::EndOfText => return Ok(Found::EndOfText),
+            Token::DocumentStart => self.scanner.take_document_marker(),
+            _ => {}
+        }
+        if self.scanner.peek()?.ends_document() {
+            return Ok(Found::Empty);
+        }
+        let line = self.scanner.mark().line;
+        self.block_node(block::Parent::Document)?;
+        Ok(Found::Content { line })
+    }
+
+    /// Checks that nothing is left of the document, and moves on to the next.
+    pub fn end_document(&mut self) -> Result<(), Error> {
+        match self.scanner.peek()? {
+            Token::DocumentEnd => self.scanner.take_document_marker(),
+            token if token.ends_document() => {}
+            _ if self.scanner.in_indentation => return Err(self.scanner.error(Problem::TextAfterDocument)),
+            _ => return Err(self.scanner.error(Problem::TextAfterValue)),
+        }
+        Ok(())
+    }
+
+    fn directives(&mut self) -> Result<(), Error> {
+        self.handles = TagHandles::new();
+        while self.scanner.peek()? == Token::Directive {
+            let start = self.scanner.mark();
+            self.scanner.directive(&mut self.handles)?;
+            if !matches!(self.scanner.peek()?, Token::Directive | Token::DocumentStart) {
+                return Err(self.scanner.error_at(start, Problem::BadDirective));
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads an anchor and a tag, in either order. Outside brackets it stops at the end of the line,
+    /// since those on a later line may belong to the first key of a mapping.
+    fn properties(&mut self, mut token: Token) -> Result<(Properties<'a>, Token), Error> {
+        let mut properties = Properties::default();
+        let line = self.scanner.mark().line;
+        while self.scanner.in_flow || self.scanner.mark().line == line {
+            match token {
+                Token::Anchor if properties.anchor.is_none() => {
+                    properties.anchor = Some(self.scanner.anchor_name()?);
+                }
+                Token::Tag if properties.tag.is_none() => {
+                    properties.tag = Some(self.scanner.tag(&self.handles)?);
+                }
+                Token::Anchor | Token::Tag => return Err(self.scanner.error(Problem::ExtraProperty)),
+                _ => break,
+            }
+            token = self.scanner.peek()?;
+        }
+        Ok((properties, token))
+    }
+
+    /// Reads the scalar or alias at `token`. Any other token is left alone and gives an empty scalar.
+    fn leaf(&mut self, token: Token, properties: Properties<'a>, indent: usize) -> Result<Event<'a>, Error> {
+        let scalar = match token {
+            Token::Plain => self.scanner.plain_scalar(indent)?,
+            Token::Quoted => self.scanner.quoted_scalar()?,
+            Token::Alias if properties.is_empty() => return self.scanner.anchor_name().map(Event::Alias),
+            Token::Alias => return Err(self.scanner.error(Problem::ExtraProperty)),
+            _ => Scalar::EMPTY,
+        };
+        Ok(Event::Scalar(scalar, properties))
+    }
+
+    /// Whether a colon on the same line makes a key of what was read since `start`.
+    fn ends_key(&mut self, start: Mark) -> Result<bool, Error> {
+        if self.scanner.peek()? != Token::Colon || self.scanner.mark().line != start.line {
+            return Ok(false);
+        }
+        let key = self.scanner.text_since(start);
+        if key.len() > MAX_KEY_LENGTH && key.chars().count() > MAX_KEY_LENGTH {
+            return Err(self.scanner.error_at(start, Problem::LongKey));
+        }
+        Ok(true)
+    }
+
+    fn emit(&mut self, event: Event<'a>, start: Mark) -> Result<(), Error> {
+        self.sink.event(event, start.line).map_err(|problem| self.scanner.error_at(start, problem))
+    }
+
+    fn emit_empty(&mut self, properties: Properties<'a>, start: Mark) -> Result<(), Error> {
+        self.emit(Event::Scalar(Scalar::EMPTY, properties), start)
+    }
+
+    fn open(&mut self, event: Event<'a>, start: Mark) -> Result<(), Error> {
+        if self.depth == MAX_DEPTH {
+            return Err(self.scanner.error_at(start, Problem::TooDeep));
+        }
+        self.depth += 1;
+        self.emit(event, start)
+    }
+
+    /// Ends the collection that began at `start`.
+    fn close(&mut self, start: Mark) -> Result<(), Error> {
+        self.depth -= 1;
+        self.emit(Event::End, start)
+    }
+}

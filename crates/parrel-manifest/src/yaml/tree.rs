@@ -1,0 +1,220 @@
+//! Builds JSON values from events, expanding aliases and merges within a budget.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+
+use super::MAX_DEPTH;
+use super::error::Problem;
+use super::event::{Event, Properties, Scalar, Sink, Tag};
+use super::resolve::Typed;
+
+/// The memory that the copies for anchors and aliases may take: this much, plus a multiple of the text.
+const COPY_ALLOWANCE: usize = 32 << 20;
+const COPY_ALLOWANCE_PER_BYTE: usize = 8;
+/// A B-tree allocates a whole node for its first entry.
+const MAPPING_OVERHEAD: usize = 640;
+
+pub(super) struct TreeBuilder<'a> {
+    open: Vec<Open<'a>>,
+    anchors: HashMap<&'a str, Anchored<'a>>,
+    /// Shared by all the documents of a text, so that many small ones cannot add up to a bomb.
+    copy_budget: usize,
+    root: Value,
+}
+
+/// A collection that has not ended yet.
+struct Open<'a> {
+    content: Content,
+    anchor: Option<&'a str>,
+}
+
+enum Content {
+    Sequence(Vec<Value>),
+    Mapping(Map<String, Value>, Expecting),
+}
+
+enum Expecting {
+    Key,
+    ValueOf(String),
+    Merge,
+}
+
+enum Anchored<'a> {
+    /// The collection that is open at this depth.
+    Unfinished(usize),
+    Scalar(Typed<'a>),
+    Collection(Value, Extent),
+}
+
+/// What a copy of a value costs.
+#[derive(Clone, Copy)]
+struct Extent {
+    bytes: usize,
+    depth: usize,
+}
+
+impl<'a> Sink<'a> for TreeBuilder<'a> {
+    fn event(&mut self, event: Event<'a>, _line: usize) -> Result<(), Problem> {
+        match event {
+            Event::Scalar(scalar, properties) => self.scalar(scalar, properties),
+            Event::Alias(name) => self.alias(name),
+            Event::SequenceStart(properties) => self.start(Content::Sequence(Vec::new()), properties.anchor),
+            Event::MappingStart(properties) => {
+                self.start(Content::Mapping(Map::new(), Expecting::Key), properties.anchor)
+            }
+            Event::End => self.end(),
+        }
+    }
+}
+
+impl<'a> TreeBuilder<'a> {
+    pub fn new(text_length: usize) -> Self {
+        let copy_budget = text_length.saturating_mul(COPY_ALLOWANCE_PER_BYTE).saturating_add(COPY_ALLOWANCE);
+        Self { open: Vec::new(), anchors: HashMap::new(), copy_budget, root: Value::Null }
+    }
+
+    /// Hands over the document just parsed. Its anchors end with it.
+    pub fn take_document(&mut self) -> Value {
+        self.anchors = HashMap::new();
+        self.root.take()
+    }
+
+    fn scalar(
+        &mut self,
+        scalar: Scalar<'a>,
+        Properties { anchor, tag }: Properties<'a>,
+    ) -> Result<(), Problem> {
+        let merges = scalar.text == "<<" && tag.map_or(scalar.plain, |tag| tag == Tag::Merge);
+        let typed = Typed::new(scalar, tag)?;
+        if let Some(name) = anchor {
+            self.anchors.insert(name, Anchored::Scalar(typed.clone()));
+        }
+        match self.expecting() {
+            Some(expecting @ Expecting::Key) if merges => *expecting = Expecting::Merge,
+            _ => self.add_scalar(typed)?,
+        }
+        Ok(())
+    }
+
+    fn alias(&mut self, name: &str) -> Result<(), Problem> {
+        let merging = matches!(self.expecting(), Some(Expecting::Merge));
+        match self.anchors.get(name).ok_or(Problem::UnknownAnchor)? {
+            Anchored::Unfinished(_) => Err(Problem::CircularAlias),
+            Anchored::Scalar(typed) => {
+                if let Typed::Text(text) = typed {
+                    spend(&mut self.copy_budget, text.len())?;
+                }
+                self.add_scalar(typed.clone())
+            }
+            // go-yaml merges a list only when it is written out.
+            Anchored::Collection(Value::Array(_), _) if merging => Err(Problem::BadMerge),
+            Anchored::Collection(_, extent) if self.open.len() + extent.depth > MAX_DEPTH => {
+                Err(Problem::TooDeep)
+            }
+            Anchored::Collection(value, extent) => {
+                spend(&mut self.copy_budget, extent.bytes)?;
+                self.add(value.clone())
+            }
+        }
+    }
+
+    fn start(&mut self, content: Content, anchor: Option<&'a str>) -> Result<(), Problem> {
+        if matches!(self.expecting(), Some(Expecting::Key)) {
+            return Err(Problem::CollectionKey);
+        }
+        if let Some(name) = anchor {
+            self.anchors.insert(name, Anchored::Unfinished(self.open.len()));
+        }
+        self.open.push(Open { content, anchor });
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<(), Problem> {
+        let Some(Open { content, anchor }) = self.open.pop() else { return Ok(()) };
+        let value = match content {
+            Content::Sequence(items) => Value::Array(items),
+            Content::Mapping(entries, _) => Value::Object(entries),
+        };
+        // If the name was used again inside the collection, that later use stands.
+        if let Some(anchored) = anchor.and_then(|name| self.anchors.get_mut(name))
+            && matches!(anchored, Anchored::Unfinished(depth) if *depth == self.open.len())
+        {
+            let extent = Extent::of(&value);
+            spend(&mut self.copy_budget, extent.bytes)?;
+            *anchored = Anchored::Collection(value.clone(), extent);
+        }
+        self.add(value)
+    }
+
+    fn expecting(&mut self) -> Option<&mut Expecting> {
+        match &mut self.open.last_mut()?.content {
+            Content::Mapping(_, expecting) => Some(expecting),
+            Content::Sequence(_) => None,
+        }
+    }
+
+    fn add_scalar(&mut self, typed: Typed) -> Result<(), Problem> {
+        match self.expecting() {
+            Some(expecting @ Expecting::Key) => *expecting = Expecting::ValueOf(typed.into_key()?),
+            _ => self.add(typed.into_value()?)?,
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, value: Value) -> Result<(), Problem> {
+        match self.open.last_mut().map(|open| &mut open.content) {
+            None => self.root = value,
+            Some(Content::Sequence(items)) => items.push(value),
+            Some(Content::Mapping(entries, expecting)) => {
+                match std::mem::replace(expecting, Expecting::Key) {
+                    Expecting::Key => return Err(Problem::CollectionKey),
+                    Expecting::ValueOf(key) => drop(entries.insert(key, value)),
+                    Expecting::Merge => merge(entries, value)?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// As in go-yaml v2, and against the specification, a merge overwrites the keys written before it.
+/// Among several sources the first wins.
+fn merge(entries: &mut Map<String, Value>, value: Value) -> Result<(), Problem> {
+    let sources = match value {
+        Value::Array(sources) => sources,
+        source => vec![source],
+    };
+    for source in sources.into_iter().rev() {
+        let Value::Object(source) = source else { return Err(Problem::BadMerge) };
+        entries.extend(source);
+    }
+    Ok(())
+}
+
+fn spend(budget: &mut usize, bytes: usize) -> Result<(), Problem> {
+    *budget = budget.checked_sub(bytes).ok_or(Problem::AliasGrowth)?;
+    Ok(())
+}
+
+impl Extent {
+    fn of(value: &Value) -> Self {
+        let own = size_of::<Value>();
+        match value {
+            Value::Array(items) => {
+                items.iter().fold(Self { bytes: own, depth: 1 }, |sum, item| sum.with(item, 0))
+            }
+            Value::Object(entries) => {
+                let empty = Self { bytes: own + MAPPING_OVERHEAD, depth: 1 };
+                entries.iter().fold(empty, |sum, (key, item)| sum.with(item, size_of::<String>() + key.len()))
+            }
+            Value::String(text) => Self { bytes: own + text.len(), depth: 0 },
+            _ => Self { bytes: own, depth: 0 },
+        }
+    }
+
+    fn with(self, child: &Value, key_bytes: usize) -> Self {
+        let child = Self::of(child);
+        Self { bytes: self.bytes + key_bytes + child.bytes, depth: self.depth.max(child.depth + 1) }
+    }
+}
