@@ -1,0 +1,86 @@
+//! A stand-in for the scheduler, the kubelet, a storage provisioner and a cloud's load balancers.
+//!
+//! It runs nothing. It writes the statuses that those would write, and the real controllers do the rest.
+
+mod driver;
+mod fate;
+mod load_balancers;
+mod pod_status;
+mod pods;
+mod volumes;
+
+use jiff::Timestamp;
+use kube::Client;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use fate::Rules;
+pub use fate::{FATE_ANNOTATION, Fate, PodMatch};
+pub use volumes::STORAGE_CLASS;
+pub(crate) use volumes::storage_class;
+
+/// The name of the one Node.
+pub const NODE_NAME: &str = "sandbox";
+
+/// The simulated node. Left alone, it makes every Pod Ready, and every Job's Pod succeed.
+#[derive(Debug)]
+pub struct Node {
+    rules: watch::Sender<Rules>,
+}
+
+impl Node {
+    /// Spawns the node's work on the current runtime.
+    pub(crate) fn start(client: &Client) -> Self {
+        let (rules, current) = watch::channel(Rules::default());
+        let rules_changed = futures::stream::unfold(current.clone(), |mut rules| async {
+            rules.changed().await.ok().map(|()| ((), rules))
+        });
+        let never = futures::stream::empty;
+        driver::spawn(client, rules_changed, move |client, pod| {
+            pods::reconcile(client, pod, current.clone())
+        });
+        driver::spawn(client, never(), volumes::reconcile_claim);
+        driver::spawn(client, never(), volumes::reconcile_volume);
+        driver::spawn(client, never(), load_balancers::reconcile);
+        Self { rules }
+    }
+
+    /// Decides what becomes of the matching Pods, those that exist included.
+    ///
+    /// The last matching rule wins, and any rule wins over the [annotation](FATE_ANNOTATION).
+    /// A Pod that has already succeeded or failed stays as it is.
+    pub fn set_fate(&self, pods: PodMatch, fate: Fate) {
+        self.rules.send_modify(|rules| rules.set(pods, fate));
+    }
+}
+
+/// The Node object. It has no address, so `kubectl logs` and `exec` fail without dialling anything.
+pub(crate) fn manifest(version: &str) -> Value {
+    let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    let capacity = json!({ "cpu": "1000", "memory": "4Ti", "ephemeral-storage": "100Ti", "pods": "100000" });
+    let now = Timestamp::now();
+    json!({
+        "metadata": {
+            "name": NODE_NAME,
+            "labels": { "kubernetes.io/hostname": NODE_NAME, "kubernetes.io/os": "linux", "kubernetes.io/arch": arch },
+        },
+        "status": {
+            "capacity": capacity,
+            "allocatable": capacity,
+            "conditions": [{
+                "type": "Ready",
+                "status": "True",
+                "reason": "KubeletReady",
+                "message": "this node is simulated and runs no containers",
+                "lastHeartbeatTime": now,
+                "lastTransitionTime": now,
+            }],
+            "nodeInfo": {
+                "architecture": arch,
+                "operatingSystem": "linux",
+                "kubeletVersion": version,
+                "containerRuntimeVersion": "simulated://0",
+            },
+        },
+    })
+}

@@ -1,0 +1,152 @@
+//! A proxy that puts faults between a program and the real API server.
+
+mod server;
+mod state;
+mod watch_stream;
+
+use std::{
+    net::{Ipv4Addr, TcpListener},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tokio::{sync::watch, task::AbortHandle};
+
+use crate::{Error, Result, User, endpoint::Endpoint};
+pub use state::{Outcome, ProxiedRequest};
+use state::{State, Throttle};
+
+/// A plain-HTTP listener on loopback that forwards to the API server as one [`User`].
+///
+/// It forwards faithfully until told otherwise, and every fault can be changed while it runs.
+/// Dropping it closes the listener and all connections.
+#[derive(Debug)]
+pub struct Proxy {
+    endpoint: Endpoint,
+    kubeconfig: PathBuf,
+    state: watch::Sender<State>,
+    server: AbortHandle,
+}
+
+impl Proxy {
+    /// Spawns the listener on the current runtime.
+    pub(crate) fn start(user: &User, dir: &Path) -> Result<Self> {
+        let listen = || {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            listener.set_nonblocking(true)?;
+            Ok((listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?))
+        };
+        let (address, listener) = listen().map_err(Error::io("listen on loopback"))?;
+        let endpoint = Endpoint::plain(address);
+        let kubeconfig = dir.join(format!("proxy-{}.kubeconfig", address.port()));
+        endpoint.write_kubeconfig(&kubeconfig, user.name(), None)?;
+
+        let upstream = user.server.client_without_retries(Some(user.token()))?;
+        let state = watch::Sender::new(State::default());
+        let server = tokio::spawn(server::serve(listener, upstream, state.clone())).abort_handle();
+        Ok(Self { endpoint, kubeconfig, state, server })
+    }
+
+    /// The proxy's address, as `http://127.0.0.1:port`.
+    pub fn url(&self) -> &str {
+        &self.endpoint.url
+    }
+
+    /// A kubeconfig file that points at the proxy.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// Settings that point at the proxy, for building a client with layers of one's own.
+    pub fn config(&self) -> Result<kube::Config> {
+        self.endpoint.config(None)
+    }
+
+    /// A new client that goes through the proxy, tied to the calling runtime.
+    pub fn client(&self) -> Result<kube::Client> {
+        self.endpoint.client(None)
+    }
+
+    /// Passes on each watch event this long after the server sent it, in order.
+    /// Events already waiting follow the new delay, so zero releases them.
+    pub fn delay_watch_events(&self, delay: Duration) {
+        self.state.send_modify(|state| state.watch_delay = delay);
+    }
+
+    /// Breaks the connection of every open watch. Delayed events are lost.
+    pub fn cut_watches(&self) {
+        self.state.send_modify(|state| state.cuts += 1);
+    }
+
+    /// Sends nothing more on the open watches, not even their end. New watches work.
+    pub fn silence_watches(&self) {
+        self.state.send_modify(|state| state.silences += 1);
+    }
+
+    /// Answers new watches with 503 until [`resume_watches`](Self::resume_watches).
+    pub fn refuse_watches(&self) {
+        self.state.send_modify(|state| state.refuses_watches = true);
+    }
+
+    /// Accepts new watches again.
+    pub fn resume_watches(&self) {
+        self.state.send_modify(|state| state.refuses_watches = false);
+    }
+
+    /// Answers about `fraction` of all requests with 429 and a `Retry-After`: none at 0, all at 1.
+    /// The same seed picks the same places in the sequence of requests.
+    pub fn throttle(&self, fraction: f64, retry_after_seconds: u32, seed: u64) {
+        let throttle = Throttle { fraction, retry_after_seconds, dice: fastrand::Rng::with_seed(seed) };
+        self.state.send_modify(|state| state.throttle = Some(throttle));
+    }
+
+    /// Lets `count` more writes reach the server, keeps the reply to the last, and then lets nothing
+    /// through in either direction until [`reset`](Self::reset). With zero it stops at the next
+    /// write, which the server never sees.
+    pub fn hold_after_writes(&self, count: usize) -> Barrier {
+        self.state.send_modify(|state| state.writes_before_barrier = Some(count));
+        Barrier { state: self.state.subscribe(), resets: self.state.borrow().resets }
+    }
+
+    /// How many writes were forwarded since the last reset, whatever the server made of them.
+    /// A write is a POST, PUT, PATCH or DELETE that is not a dry run.
+    pub fn writes(&self) -> usize {
+        self.state.borrow().writes
+    }
+
+    /// Every request since the last reset, in order of arrival.
+    pub fn log(&self) -> Vec<ProxiedRequest> {
+        self.state.borrow().log.clone()
+    }
+
+    /// Lifts every fault, and clears the log and the count of writes. Requests held at the barrier
+    /// lose their connection and are never forwarded. Silenced watches stay silent until cut.
+    pub fn reset(&self) {
+        self.state.send_modify(State::reset);
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+/// The point at which [`Proxy::hold_after_writes`] stops a program.
+#[derive(Debug)]
+pub struct Barrier {
+    state: watch::Receiver<State>,
+    resets: u64,
+}
+
+impl Barrier {
+    /// Resolves when the barrier has closed and the server has answered every write let through.
+    /// It never resolves if the program makes fewer writes, or once the proxy is reset.
+    pub async fn reached(&self) {
+        let reached =
+            |state: &State| state.resets == self.resets && state.closed && state.writes_in_flight == 0;
+        if self.state.clone().wait_for(reached).await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The faults in force, and what they mean for each request. No I/O.
+
+use std::time::{Duration, Instant};
+
+use http::Method;
+
+use crate::audit::query_value;
+
+/// One request, as the proxy saw it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ProxiedRequest {
+    /// The HTTP method.
+    pub method: Method,
+    /// The path and query.
+    pub path: String,
+    /// Whether it asks to change something, and not as a dry run.
+    pub is_write: bool,
+    /// Whether it asks for a watch.
+    pub is_watch: bool,
+    /// When it arrived.
+    pub at: Instant,
+    /// What the proxy did with it.
+    pub outcome: Outcome,
+}
+
+/// What the proxy did with a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Passed to the server.
+    Forwarded,
+    /// Answered with 429.
+    Throttled {
+        /// The `Retry-After` header sent.
+        retry_after_seconds: u32,
+    },
+    /// A watch, answered with 503.
+    Refused,
+    /// The barrier's last write: done by the server, but never answered.
+    ReplyHeld,
+    /// Stopped by the barrier: neither forwarded nor answered.
+    Blocked,
+}
+
+#[derive(Debug)]
+pub(super) struct Throttle {
+    pub fraction: f64,
+    pub retry_after_seconds: u32,
+    pub dice: fastrand::Rng,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct State {
+    pub watch_delay: Duration,
+    pub refuses_watches: bool,
+    pub throttle: Option<Throttle>,
+    pub writes_before_barrier: Option<usize>,
+    /// Whether the barrier has closed.
+    pub closed: bool,
+    pub writes: usize,
+    pub writes_in_flight: usize,
+    pub log: Vec<ProxiedRequest>,
+    // Counters, so that a request can tell what has happened since it arrived.
+    pub cuts: u64,
+    pub silences: u64,
+    pub resets: u64,
+}
+
+/// A decision on a request, with the counters as they stood.
+#[derive(Clone, Copy)]
+pub(super) struct Ticket {
+    pub outcome: Outcome,
+    pub is_write: bool,
+    pub is_watch: bool,
+    pub cuts: u64,
+    pub silences: u64,
+    pub resets: u64,
+}
+
+impl State {
+    /// Decides on a request and logs it.
+    pub fn admit(&mut self, method: &Method, path: &str, body: &[u8]) -> Ticket {
+        let is_write = is_write(method, path, body);
+        let is_watch = method == Method::GET && matches!(query_value(path, "watch"), Some("true" | "1"));
+        let outcome = self.decide(is_write, is_watch);
+        if is_write && matches!(outcome, Outcome::Forwarded | Outcome::ReplyHeld) {
+            self.writes += 1;
+            self.writes_in_flight += 1;
+        }
+        let (method, path) = (method.clone(), path.to_owned());
+        self.log.push(ProxiedRequest { method, path, is_write, is_watch, at: Instant::now(), outcome });
+        Ticket { outcome, is_write, is_watch, cuts: self.cuts, silences: self.silences, resets: self.resets }
+    }
+
+    pub fn reset(&mut self) {
+        *self = Self {
+            writes_in_flight: self.writes_in_flight,
+            cuts: self.cuts,
+            silences: self.silences,
+            resets: self.resets + 1,
+            ..Self::default()
+        };
+    }
+
+    fn decide(&mut self, is_write: bool, is_watch: bool) -> Outcome {
+        if self.closed {
+            return Outcome::Blocked;
+        }
+        if is_watch && self.refuses_watches {
+            return Outcome::Refused;
+        }
+        if let Some(throttle) = &mut self.throttle
+            && throttle.dice.f64() < throttle.fraction
+        {
+            return Outcome::Throttled { retry_after_seconds: throttle.retry_after_seconds };
+        }
+        let Some(left) = self.writes_before_barrier.filter(|_| is_write) else { return Outcome::Forwarded };
+        self.writes_before_barrier = Some(left.saturating_sub(1));
+        self.closed = left <= 1;
+        match left {
+            0 => Outcome::Blocked,
+            1 => Outcome::ReplyHeld,
+            _ => Outcome::Forwarded,
+        }
+    }
+}
+
+fn is_write(method: &Method, path: &str, body: &[u8]) -> bool {
+    // A delete may carry its options in the body instead of the query.
+    let dry_run_in_body = || {
+        serde_json::from_slice::<serde_json::Value>(body)
+            .is_ok_and(|options| options["dryRun"][0].is_string())
+    };
+    let changes = match *method {
+        Method::POST | Method::PUT | Method::PATCH => true,
+        Method::DELETE => !dry_run_in_body(),
+        _ => false,
+    };
+    changes && query_value(path, "dryRun").is_none()
+}
