@@ -36,7 +36,7 @@ pub(crate) struct ControlPlane {
 
 impl ControlPlane {
     /// Starts etcd and the API server. The controllers follow in [`Self::start_controllers`].
-    pub async fn start(binaries: Binaries, options: Options, users: &users::Pool) -> Result<Self> {
+    pub async fn start(binaries: Binaries, mut options: Options, users: &users::Pool) -> Result<Self> {
         let supervisor = Supervisor::new()?;
         for (name, content) in [(flags::TOKENS, users.token_file()), (flags::AUDIT_POLICY, audit::policy())] {
             let path = supervisor.dir().join(name);
@@ -50,6 +50,11 @@ impl ControlPlane {
                 outcome => break outcome?,
             }
         };
+
+        if !etcd::supports_streaming_lists(&etcd).await? {
+            // Otherwise a plain watch from version "" or "0" is taken for a streaming list, and fails.
+            options.api_server_flags.insert(0, "--feature-gates=WatchList=false".into());
+        }
 
         let ca_file = supervisor.dir().join(flags::CERTIFICATES);
         let address = ports.pick()?;

@@ -15,6 +15,24 @@ pub(crate) async fn check_ready(etcd: &Endpoint, name: &str) -> Result<()> {
     Err(Error::Request { attempt, cause: "another server answers on its port".into() })
 }
 
+/// Whether this etcd reports watch progress well enough for the API server to stream lists.
+pub(crate) async fn supports_streaming_lists(etcd: &Endpoint) -> Result<bool> {
+    let status = call(etcd, "/v3/maintenance/status", json!({}))
+        .await
+        .map_err(Error::request("get etcd's version"))?;
+    Ok(reports_progress(status["version"].as_str().unwrap_or_default()))
+}
+
+/// The same bounds as the API server applies.
+fn reports_progress(version: &str) -> bool {
+    let numbers: Vec<u32> = version.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
+    match numbers[..] {
+        [3, 4, patch] => patch >= 31,
+        [major, minor, patch] => (major, minor, patch) >= (3, 5, 13),
+        _ => false,
+    }
+}
+
 /// Discards all history up to now.
 pub(crate) async fn compact(etcd: &Endpoint) -> Result<()> {
     let compact = async {
@@ -33,4 +51,19 @@ async fn call(etcd: &Endpoint, path: &str, body: Value) -> kube::Result<Value> {
     let client = etcd.client_without_retries(None).map_err(|error| kube::Error::Service(error.into()))?;
     let request = http::Request::post(path).body(body.to_string().into_bytes());
     client.request(request.map_err(kube::Error::HttpError)?).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::reports_progress;
+
+    #[test]
+    fn progress_is_reported_from_two_patch_releases_on() {
+        for version in ["3.4.31", "3.5.13", "3.6.0-rc.1"] {
+            assert!(reports_progress(version), "{version}");
+        }
+        for version in ["3.3.27", "3.4.16", "3.5.12", ""] {
+            assert!(!reports_progress(version), "{version}");
+        }
+    }
 }
