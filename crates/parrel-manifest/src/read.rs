@@ -76,7 +76,7 @@ fn documents(text: &str) -> Result<Vec<(Value, Outline)>, Fault> {
     match (yaml_documents(&text), fault) {
         (Ok(more), _) => documents.extend(more),
         // Whichever reader got further is the one that the file was meant for.
-        (Err(yaml), Some(json)) if (json.line, json.column) >= (yaml.line, yaml.column) => return Err(json),
+        (Err(yaml), Some(json)) if (json.line, json.column) > (yaml.line, yaml.column) => return Err(json),
         (Err(yaml), _) => return Err(yaml),
     }
     Ok(documents)

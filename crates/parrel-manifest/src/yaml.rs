@@ -59,6 +59,7 @@ pub fn documents(text: &str) -> Result<Vec<Document>, Error> {
 pub fn from_str(text: &str) -> Result<Value, Error> {
     let mut parser = Parser::new(text, TreeBuilder::new(text.len()))?;
     parser.document()?;
+    parser.stop()?;
     Ok(parser.sink.take_document())
 }
 
@@ -85,17 +86,19 @@ pub(crate) fn each_document<'a, S: Sink<'a>, T>(
     }
 }
 
-/// kubectl cuts a file into documents before it parses them, which lets two things pass that YAML does
-/// not: a byte order mark where files were joined, and `---#`. Lines keep their numbers.
+/// kubectl cuts a file into documents before it parses them, which lets pass what YAML does not: a byte
+/// order mark where files were joined, and `#` or a no-break space right after `---`. Lines keep their numbers.
 pub(crate) fn tidy_boundaries(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text.trim_start_matches('\u{FEFF}'));
-    if let Some(comment) = text.strip_prefix("---#") {
-        text = format!("--- #{comment}").into();
+    if text.contains("\n\u{FEFF}") {
+        text = text.replace("\n\u{FEFF}", "\n").into();
     }
-    for (untidy, tidy) in [("\n\u{FEFF}", "\n"), ("\n---#", "\n--- #")] {
-        if text.contains(untidy) {
-            text = text.replace(untidy, tidy).into();
-        }
+    let glued = |line: &str| line.strip_prefix("---").is_some_and(|rest| rest.starts_with(['#', '\u{A0}']));
+    if text.contains("---#") || text.contains("---\u{A0}") {
+        let tidy = |line| {
+            if glued(line) { ["--- ", line[3..].trim_start_matches(['\u{A0}', ' '])] } else { ["", line] }
+        };
+        text = text.split_inclusive('\n').flat_map(tidy).collect();
     }
     text
 }

@@ -11,7 +11,7 @@ pub struct Error {
     /// The column in characters, from 1.
     pub column: usize,
     problem: Problem,
-    near_template: bool,
+    hint: Option<&'static str>,
 }
 
 impl Error {
@@ -21,23 +21,38 @@ impl Error {
         let (before, after) = text.split_at(text.floor_char_boundary(offset));
         let line_before = before.rsplit(['\n', '\r']).next().unwrap_or_default();
         let line_after = after.split(['\n', '\r']).next().unwrap_or_default();
-        let whole_line = &text[before.len() - line_before.len()..before.len() + line_after.len()];
         Self {
             line: 1 + before.matches(['\n', '\r']).count() - before.matches("\r\n").count(),
             column: 1 + line_before.chars().count(),
             problem,
-            near_template: whole_line.contains("{{"),
+            hint: hint(&text[..before.len() + line_after.len()]),
         }
     }
 
     /// The message without the position.
     pub(crate) fn cause(&self) -> String {
-        let hint = if self.near_template {
-            "; this line looks like a `{{ }}` template: render it first, or put the value in quotes"
-        } else {
-            ""
-        };
-        format!("{}{hint}", self.problem)
+        match self.hint {
+            Some(hint) => format!("{}; {hint}", self.problem),
+            None => self.problem.to_string(),
+        }
+    }
+}
+
+/// A likely reason for an error on the last line of `text`. A stray word is noticed only a line or two later.
+fn hint(text: &str) -> Option<&'static str> {
+    let nearby = || text.rsplit('\n').take(3).map(|line| line.trim_start_matches(' '));
+    if nearby().next()?.contains("{{") {
+        Some("this line looks like a `{{ }}` template: render it first, or put the value in quotes")
+    } else if nearby().any(|line| line.starts_with("```")) {
+        Some("remove the Markdown code fence")
+    } else if nearby()
+        .any(|line| line.starts_with('\u{A0}') || line.contains(":\u{A0}") || line.starts_with("-\u{A0}"))
+    {
+        Some("there is a no-break space on or just above this line: retype it as a plain space")
+    } else if nearby().any(|line| line.starts_with("//")) {
+        Some("comments start with `#`, not `//`")
+    } else {
+        None
     }
 }
 

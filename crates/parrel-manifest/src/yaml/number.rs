@@ -1,5 +1,8 @@
 //! Numbers as Go reads and prints them.
 
+use std::fmt::{Display, LowerExp};
+use std::str::FromStr;
+
 use serde_json::Number;
 
 /// An integer in the range of `i64` or `u64`, with Go's prefixes: `0x`, `0o`, `0b`, and `0` for octal.
@@ -42,13 +45,23 @@ pub(crate) fn from_float(float: f64) -> Option<Number> {
 }
 
 /// Go's `%g` with the shortest digits: `0.0001` and `100000.5`, but `1e-05` and `1.0000005e+06`.
-pub(super) fn format_float(float: impl std::fmt::Display + std::fmt::LowerExp) -> String {
-    let scientific = format!("{float:e}");
-    let Some((digits, exponent)) = scientific.split_once('e') else {
-        return scientific.to_lowercase().replace("inf", ".inf").replace("nan", ".nan");
+pub(super) fn format_float<F: Copy + Display + LowerExp + FromStr + PartialEq>(float: F) -> String {
+    let shortest = format!("{float:e}");
+    let Some((digits, Ok(exponent))) =
+        shortest.split_once('e').map(|(digits, rest)| (digits, rest.parse::<i32>()))
+    else {
+        return shortest.replace("inf", ".inf").replace("NaN", ".nan");
     };
-    match exponent.parse::<i32>() {
-        Ok(exponent) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
-        _ => float.to_string(),
+    // Between two equally short forms Go takes the even one, which Rust does only at a stated precision.
+    let settle =
+        |shortest: String, even: String| if even.parse().ok() == Some(float) { even } else { shortest };
+    let decimals = |text: &str| text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    if (-4..6).contains(&exponent) {
+        let shortest = float.to_string();
+        let even = format!("{float:.*}", decimals(&shortest));
+        return settle(shortest, even);
     }
+    let even = format!("{float:.*e}", decimals(digits));
+    let settled = settle(shortest, even);
+    format!("{}e{exponent:+03}", settled.split('e').next().unwrap_or_default())
 }

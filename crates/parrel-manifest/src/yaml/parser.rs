@@ -67,6 +67,25 @@ impl<'a, S: Sink<'a>> Parser<'a, S> {
         Ok(())
     }
 
+    /// Leaves the rest of the text unread, as go-yaml does when asked for one document. Like it, this still
+    /// refuses a malformed next token.
+    pub fn stop(&mut self) -> Result<(), Error> {
+        let token = self.scanner.peek()?;
+        let (start, on_new_line) = (self.scanner.mark(), self.scanner.in_indentation);
+        match token {
+            Token::Directive => self.scanner.directive(&mut TagHandles::new())?,
+            Token::BlockScalar => drop(self.scanner.block_scalar(0)?),
+            _ => {
+                let (properties, token) = self.properties(token)?;
+                self.leaf(token, properties, 0)?;
+                if !on_new_line && (matches!(token, Token::Dash | Token::Question) || self.ends_key(start)?) {
+                    return Err(self.scanner.error_at(start, Problem::TextAfterValue));
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn directives(&mut self) -> Result<(), Error> {
         self.handles = TagHandles::new();
         while self.scanner.peek()? == Token::Directive {

@@ -273,9 +273,8 @@ fn find_control_character(text: &str) -> Option<usize> {
         _ => false,
     };
     // Without an early exit, the test of a whole block compiles to a few vector instructions.
-    let suspect = |block: &[u8]| {
-        block.iter().fold(false, |found, &byte| found | (!(0x20..0x7F).contains(&byte) & (byte != b'\n')))
-    };
+    let suspect =
+        |block: &[u8]| block.iter().fold(false, |found, &byte| found | !matches!(byte, b'\n' | b' '..=b'~'));
     bytes
         .chunks(BLOCK)
         .enumerate()

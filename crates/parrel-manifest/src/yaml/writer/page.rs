@@ -79,7 +79,7 @@ impl Page {
                     continue;
                 }
                 (_, Some(indent)) if self.column == 0 && at > 0 && !is_break(character) => {
-                    self.start_line(indent)
+                    self.start_line(indent);
                 }
                 _ => {}
             }
