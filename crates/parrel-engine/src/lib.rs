@@ -1,1 +1,26 @@
 //! Takes a plan to a cluster and keeps it there.
+//!
+//! A [`Kind`] says which objects a custom resource stands for. The [`Operator`] does the rest: it checks the
+//! [`Plan`], records it, applies it in stages, waits for health, prunes, repairs, rolls back and uninstalls.
+//! [`AnyKind::render`] gives the same objects with no cluster.
+
+mod cluster;
+mod digest;
+mod fields;
+mod health;
+mod kind;
+mod metrics;
+mod names;
+mod observe;
+mod operator;
+mod owner;
+mod plan;
+mod problem;
+mod reconcile;
+mod record;
+pub mod status;
+
+pub use kind::{AnyKind, Api, Column, Context, Facts, Kind, NoStatus, Phase, Rendered, Report, Resource};
+pub use operator::{Monitor, Operator, Options, StartError};
+pub use plan::Plan;
+pub use problem::Problem;

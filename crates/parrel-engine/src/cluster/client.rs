@@ -1,0 +1,333 @@
+//! Requests, with deadlines, retries and a bound on how many are in flight.
+//!
+//! `kube` gives the connection and the credentials. The requests are our own because the engine needs the status
+//! code, `Retry-After` and untyped bodies.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, Request, Response, header};
+use kube::client::Body;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json, value::RawValue};
+use tokio::{sync::Semaphore, time};
+
+use super::{ApiError, Endpoint, Query, Version};
+use crate::{metrics::Metrics, names};
+
+/// Above the 30 s that an admission webhook may take.
+const DEADLINE: Duration = Duration::from_mins(1);
+const IN_FLIGHT: usize = 48;
+const TRIES_WHEN_BUSY: u32 = 12;
+const TRIES_WHEN_UNANSWERED: u32 = 3;
+const LONGEST_RETRY_AFTER: u64 = 60;
+const PAGE: &str = "200";
+
+/// How much of an object to ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Detail {
+    Whole,
+    Metadata,
+}
+
+impl Detail {
+    fn accept(self) -> &'static str {
+        match self {
+            Self::Whole => "application/json",
+            Self::Metadata => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+        }
+    }
+
+    fn accept_list(self) -> &'static str {
+        match self {
+            Self::Whole => "application/json",
+            Self::Metadata => {
+                "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Write,
+    DryRun,
+}
+
+#[derive(Clone, Copy)]
+pub enum Patch<'a> {
+    /// A forced server-side apply.
+    Apply(&'a Value),
+    Merge(&'a Value),
+    Json(&'a Value),
+}
+
+#[derive(Clone)]
+pub struct Client {
+    kube: kube::Client,
+    in_flight: Arc<Semaphore>,
+    metrics: Arc<Metrics>,
+}
+
+struct Call {
+    /// As the audit log would name it.
+    verb: &'static str,
+    method: Method,
+    uri: String,
+    accept: &'static str,
+    body: Option<(&'static str, Bytes)>,
+}
+
+impl Call {
+    fn read(verb: &'static str, uri: String, accept: &'static str) -> Self {
+        Self { verb, method: Method::GET, uri, accept, body: None }
+    }
+
+    fn write(
+        verb: &'static str,
+        method: Method,
+        uri: String,
+        content_type: &'static str,
+        body: &Value,
+    ) -> Self {
+        let body = Some((content_type, body.to_string().into()));
+        Self { verb, method, uri, accept: Detail::Metadata.accept(), body }
+    }
+}
+
+impl Client {
+    pub fn new(mut config: kube::Config, metrics: Arc<Metrics>) -> Result<Self, kube::Error> {
+        config.default_retry = false;
+        config.read_timeout = None;
+        Ok(Self { kube: config.try_into()?, in_flight: Arc::new(Semaphore::new(IN_FLIGHT)), metrics })
+    }
+
+    /// A client whose requests do not queue behind this one's.
+    pub fn separate_lane(&self) -> Self {
+        Self { in_flight: Arc::new(Semaphore::new(IN_FLIGHT)), ..self.clone() }
+    }
+
+    pub fn metrics(&self) -> &Arc<Metrics> {
+        &self.metrics
+    }
+
+    pub async fn get(&self, object: &Endpoint, detail: Detail) -> Result<Option<Value>, ApiError> {
+        match self.fetch(object, detail.accept()).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    pub(super) async fn fetch<T: DeserializeOwned>(
+        &self,
+        at: &Endpoint,
+        accept: &'static str,
+    ) -> Result<T, ApiError> {
+        decode(&self.call(&Call::read("get", at.uri(&Query::default()), accept)).await?)
+    }
+
+    /// Hands over the objects one by one, so that a long list is never in memory.
+    pub async fn list(
+        &self,
+        collection: &Endpoint,
+        query: &Query,
+        detail: Detail,
+        mut each: impl FnMut(Value),
+    ) -> Result<String, ApiError> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: Value,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let first = query.clone().with("limit", PAGE);
+        let mut query = first.clone();
+        loop {
+            let bytes = self.call(&Call::read("list", collection.uri(&query), detail.accept_list())).await?;
+            let page: Page = decode(&bytes)?;
+            for item in page.items.unwrap_or_default() {
+                each(decode(item.get().as_bytes())?);
+            }
+            match page.metadata["continue"].as_str() {
+                Some(token) if !token.is_empty() => query = first.clone().with("continue", token),
+                _ => return Ok(page.metadata["resourceVersion"].as_str().unwrap_or_default().into()),
+            }
+        }
+    }
+
+    /// Returns the new object's metadata.
+    pub async fn create(&self, collection: &Endpoint, object: &Value) -> Result<Value, ApiError> {
+        let uri = collection.uri(&Query::default().with("fieldManager", names::FIELD_MANAGER));
+        decode(&self.call(&Call::write("create", Method::POST, uri, "application/json", object)).await?)
+    }
+
+    pub async fn patch(
+        &self,
+        object: &Endpoint,
+        patch: Patch<'_>,
+        mode: Mode,
+        detail: Detail,
+    ) -> Result<Value, ApiError> {
+        let query = Query::default().with("fieldManager", names::FIELD_MANAGER);
+        let (query, content_type, body) = match patch {
+            Patch::Apply(body) => (query.with("force", "true"), "application/apply-patch+yaml", body),
+            Patch::Merge(body) => (query, "application/merge-patch+json", body),
+            Patch::Json(body) => (query, "application/json-patch+json", body),
+        };
+        let (verb, query) = match mode {
+            Mode::Write => ("patch", query),
+            Mode::DryRun => ("dry-run", query.with("dryRun", "All")),
+        };
+        let mut call = Call::write(verb, Method::PATCH, object.uri(&query), content_type, body);
+        call.accept = detail.accept();
+        if let (Patch::Apply(_), Some((_, bytes))) = (patch, &mut call.body) {
+            *bytes = safe_for_yaml(bytes);
+        }
+        decode(&self.call(&call).await?)
+    }
+
+    /// Deletes the object only if it is still the one that was seen. Returns it if finalizers hold it.
+    pub async fn delete(
+        &self,
+        object: &Endpoint,
+        uid: &str,
+        version: Version,
+    ) -> Result<Option<Value>, ApiError> {
+        let options = json!({
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": uid, "resourceVersion": version.precondition()},
+        });
+        let mut call = Call::write(
+            "delete",
+            Method::DELETE,
+            object.uri(&Query::default()),
+            "application/json",
+            &options,
+        );
+        call.accept = Detail::Whole.accept();
+        match self.call(&call).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            answer => Ok(Some(decode::<Value>(&answer?)?)
+                .filter(|left| left["metadata"]["deletionTimestamp"].is_string())),
+        }
+    }
+
+    pub async fn delete_all(&self, collection: &Endpoint, query: &Query) -> Result<(), ApiError> {
+        let mut call = Call::write(
+            "deletecollection",
+            Method::DELETE,
+            collection.uri(query),
+            "application/json",
+            &json!({}),
+        );
+        call.accept = Detail::Metadata.accept_list();
+        self.call(&call).await.map(drop)
+    }
+
+    /// Opens a watch with no time limit: the server ends it after 30 to 60 minutes.
+    pub(super) async fn watch(
+        &self,
+        collection: &Endpoint,
+        query: &Query,
+        detail: Detail,
+        from: &str,
+    ) -> Result<Body, ApiError> {
+        let query = query
+            .clone()
+            .with("watch", "true")
+            .with("allowWatchBookmarks", "true")
+            .with("resourceVersion", from);
+        Ok(self.send(&Call::read("watch", collection.uri(&query), detail.accept())).await?.into_body())
+    }
+
+    async fn call(&self, call: &Call) -> Result<Bytes, ApiError> {
+        let _permit = self.in_flight.acquire().await;
+        within_deadline(self.send(call).await?.into_body().collect_bytes()).await
+    }
+
+    /// Repeating a write is safe, because each one has a precondition or a fixed name.
+    async fn send(&self, call: &Call) -> Result<Response<Body>, ApiError> {
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let answer = within_deadline(self.kube.send(request(call)?)).await;
+            self.metrics
+                .count_request(call.verb, answer.as_ref().map_or(0, |response| response.status().as_u16()));
+            let pause = match answer {
+                Ok(response) if response.status().is_success() => {
+                    for warning in response.headers().get_all(header::WARNING) {
+                        tracing::debug!(uri = call.uri, ?warning, "the API server warns");
+                    }
+                    return Ok(response);
+                }
+                Ok(response) => {
+                    let (code, pause) = (response.status().as_u16(), retry_after(&response));
+                    let body = within_deadline(response.into_body().collect_bytes()).await?;
+                    pause
+                        .filter(|_| tries < TRIES_WHEN_BUSY)
+                        .ok_or_else(|| ApiError::from_response(code, &body))?
+                }
+                Err(_) if tries < TRIES_WHEN_UNANSWERED => Duration::from_millis(50) * tries,
+                Err(error) => return Err(error),
+            };
+            time::sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+        }
+    }
+}
+
+fn request(call: &Call) -> Result<Request<Body>, ApiError> {
+    let request = Request::builder()
+        .method(&call.method)
+        .uri(&call.uri)
+        .header(header::ACCEPT, call.accept)
+        .header(header::USER_AGENT, concat!("parrel/", env!("CARGO_PKG_VERSION")));
+    match &call.body {
+        Some((content_type, body)) => {
+            request.header(header::CONTENT_TYPE, *content_type).body(body.clone().into())
+        }
+        None => request.body(Body::empty()),
+    }
+    .map_err(|error| ApiError::unanswered(&error))
+}
+
+fn retry_after(response: &Response<Body>) -> Option<Duration> {
+    let asked = response
+        .headers()
+        .get(header::RETRY_AFTER)
+        .and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+    let seconds = match response.status().as_u16() {
+        429 => asked.unwrap_or(1),
+        503 => asked?,
+        _ => return None,
+    };
+    Some(Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER)).max(Duration::from_millis(50)))
+}
+
+async fn within_deadline<T>(work: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    match time::timeout(DEADLINE, work).await {
+        Ok(outcome) => outcome.map_err(|error| ApiError::unanswered(&error)),
+        Err(elapsed) => Err(ApiError::unanswered(&elapsed)),
+    }
+}
+
+pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(bytes).map_err(|error| {
+        // serde's own message may quote the body.
+        let cause =
+            format!("its reply could not be read ({:?} error at byte {})", error.classify(), error.column());
+        ApiError::unanswered(&std::io::Error::other(cause))
+    })
+}
+
+/// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves bare.
+fn safe_for_yaml(json: &Bytes) -> Bytes {
+    let unsafe_bare = |c: char| {
+        matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
+    let text = String::from_utf8_lossy(json);
+    if !text.contains(unsafe_bare) {
+        return json.clone();
+    }
+    let escape = |c: char| if unsafe_bare(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    text.chars().map(escape).collect::<String>().into()
+}

@@ -1,0 +1,14 @@
+//! Talking to the API server: requests, their errors, discovery and watches.
+
+pub mod builtin;
+mod client;
+mod discovery;
+mod endpoint;
+mod error;
+mod watch;
+
+pub use client::{Client, Detail, Mode, Patch};
+pub use discovery::{Discovery, Served, join_api_version};
+pub use endpoint::{Endpoint, Query};
+pub use error::ApiError;
+pub use watch::{Name, Sink, Version, Watch};

@@ -1,0 +1,93 @@
+//! Live fields that we do not declare, but that cannot stay beside those that we do. An apply only merges, so it
+//! would be refused, or leave two of what should be one.
+
+use parrel_manifest::items;
+use serde_json::Value;
+
+use super::{Cause, Difference, FieldPath, ManagedFields, path::Step};
+
+/// The parameters of a rolling update, which the server filled in, forbid any other strategy.
+pub fn stale_strategy(declared: &Value, live: &Value) -> Option<FieldPath> {
+    ["strategy", "updateStrategy"].into_iter().find_map(|field| {
+        let (declared, live) = (&declared["spec"][field], &live["spec"][field]);
+        let stale = declared["type"].is_string()
+            && declared["type"] != "RollingUpdate"
+            && declared["type"] != live["type"]
+            && declared["rollingUpdate"].is_null()
+            && live["rollingUpdate"].is_object();
+        stale.then(|| FieldPath::fields(&["spec", field, "rollingUpdate"]))
+    })
+}
+
+/// Items of ours whose key was edited: a renamed container, a renumbered port, a moved mount.
+pub fn stand_ins(
+    declared: &Value,
+    live: &Value,
+    managed: &ManagedFields,
+    found: &[Difference],
+) -> Vec<FieldPath> {
+    let mut stand_ins = Vec::new();
+    for (missing, list) in removed(found).filter(|(path, _)| is_item(path)) {
+        let witness = match list.names().last() {
+            Some(&("containers" | "initContainers")) => "image",
+            Some(&("ports" | "volumeMounts")) => "name",
+            _ => continue,
+        };
+        let Some(ours) = missing.find(declared) else { continue };
+        let declared_items = list.find(declared).map_or(0, |list| items(list).len());
+        let all_gone = removed(found).filter(|(_, parent)| *parent == list).count() == declared_items;
+        let candidates = foreign_children(&list, declared, managed);
+        let alike =
+            candidates.iter().find(|path| path.find(live).is_some_and(|item| item[witness] == ours[witness]));
+        // A Pod cannot be without containers, so whatever took the place of the last one is its stand-in.
+        let sole = candidates
+            .first()
+            .filter(|_| all_gone && candidates.len() == 1 && list.names().ends_with(&["containers"]));
+        stand_ins.extend(alike.or(sole).cloned());
+    }
+    stand_ins
+}
+
+/// After a refusal that names `refused` fields: what others put in the place of fields of ours there, such as
+/// `valueFrom` for `value`, or another kind of probe or volume.
+pub fn alternatives(
+    declared: &Value,
+    managed: &ManagedFields,
+    found: &[Difference],
+    refused: &[&str],
+) -> Vec<FieldPath> {
+    let is_refused = |parent: &FieldPath| {
+        let names = parent.names();
+        refused.iter().any(|field| {
+            let refused = field.split('.').map(|part| part.split('[').next().unwrap_or_default());
+            matches!(*field, "" | "<nil>") || refused.zip(&names).all(|(refused, name)| refused == *name)
+        })
+    };
+    removed(found)
+        .filter(|(path, parent)| !is_item(path) || parent.names().ends_with(&["ports"]))
+        .filter(|(_, parent)| {
+            parent.names().first().is_some_and(|top| *top != "metadata") && is_refused(parent)
+        })
+        .flat_map(|(_, parent)| foreign_children(&parent, declared, managed))
+        .collect()
+}
+
+/// Each removed field with its parent.
+fn removed(found: &[Difference]) -> impl Iterator<Item = (&FieldPath, FieldPath)> {
+    let removed = found.iter().filter(|difference| difference.cause == Cause::Removed);
+    removed.filter_map(|difference| Some((&difference.path, difference.path.parent()?)))
+}
+
+fn is_item(path: &FieldPath) -> bool {
+    path.steps().last().and_then(Step::key).is_some()
+}
+
+fn foreign_children(parent: &FieldPath, declared: &Value, managed: &ManagedFields) -> Vec<FieldPath> {
+    let sets = managed.others.iter().filter_map(|manager| manager.fields.at(parent));
+    let mut children: Vec<_> =
+        sets.flat_map(|set| set.children()).map(|(step, _)| parent.child(step.clone())).collect();
+    children.retain(|path| path.find(declared).is_none());
+    children.sort();
+    children.dedup();
+    children
+}

@@ -1,0 +1,218 @@
+//! The writes that make one live object as declared: at most a change of `managedFields`, then an apply.
+
+use parrel_manifest::{field_mut, items, split_api_version};
+use serde_json::{Value, json};
+
+use super::{
+    Cause, Contest, Difference, FieldPath, ManagedFields, Rules,
+    compare::differences,
+    managers::{is_bookkeeper, is_person},
+    obstacles,
+    path::Step,
+    set::FieldSet,
+    sharing::replicas,
+};
+use crate::{cluster::builtin, digest::Digest};
+
+pub struct Update<'a> {
+    live: &'a Value,
+    before: ManagedFields,
+    /// Ownership as it must be for the apply to do the right thing.
+    managed: ManagedFields,
+    /// What is declared, less the fields that are someone else's.
+    body: Value,
+    /// What the apply will remove to make room.
+    cleared: Vec<FieldPath>,
+    pub differences: Vec<Difference>,
+    pub conceded: Vec<Contest>,
+}
+
+impl<'a> Update<'a> {
+    pub fn new(declared: &Value, live: &'a Value, rules: &Rules) -> Self {
+        let before = ManagedFields::of(live);
+        let mut update = Self {
+            live,
+            managed: before.clone(),
+            before,
+            body: declared.clone(),
+            cleared: Vec::new(),
+            differences: Vec::new(),
+            conceded: Vec::new(),
+        };
+        update.take_over(declared, rules);
+        for difference in differences(declared, live, &update.managed) {
+            let conceded = rules.concedes(&difference);
+            if conceded.is_some() || rules.shares(&difference, declared) {
+                difference.path.remove_from(&mut update.body);
+                update.conceded.extend(conceded);
+            } else {
+                update.differences.push(difference);
+            }
+        }
+        if rules.strict {
+            update.take_hand_additions(declared, rules);
+        }
+        update.clear(obstacles::stand_ins(declared, live, &update.managed, &update.differences));
+        update.clear(obstacles::stale_strategy(&update.body, live));
+        update.keep_replicas();
+        update
+    }
+
+    /// Removes the owner references that `former` picks, so that garbage collection cannot take the object.
+    pub fn disown(&mut self, former: impl Fn(&Value) -> bool) {
+        let list = FieldPath::fields(&["metadata", "ownerReferences"]);
+        let references =
+            items(&self.live["metadata"]["ownerReferences"]).iter().filter(|reference| former(reference));
+        let key =
+            |reference: &Value| Step::keyed([("uid".into(), reference["uid"].clone())].into_iter().collect());
+        for path in references.map(|reference| list.child(key(reference))) {
+            self.managed.claim(&path, self.body["apiVersion"].as_str().unwrap_or_default());
+        }
+    }
+
+    /// Answers a refusal that names these fields. False if there is nothing more to try.
+    pub fn clear_alternatives(&mut self, refused: &[&str]) -> bool {
+        let paths = obstacles::alternatives(&self.body, &self.managed, &self.differences, refused);
+        let found = !paths.is_empty();
+        self.clear(paths);
+        found
+    }
+
+    /// The differences that an apply leaves, because the server normalises or a webhook rewrites them. Seen again,
+    /// they are not drift.
+    pub fn residue(&self) -> Option<Digest> {
+        let differences =
+            self.differences.iter().map(|difference| (difference.path.to_string(), difference.live));
+        Digest::of_any(&differences.collect::<Vec<_>>())
+    }
+
+    /// What the apply put right, given the update that would follow it.
+    pub fn differences_that_went(self, after: &Update) -> Vec<Difference> {
+        self.differences.into_iter().filter(|difference| !after.differences.contains(difference)).collect()
+    }
+
+    pub fn is_needed(&self, residue: Option<Digest>) -> bool {
+        self.moves_fields() || !(self.differences.is_empty() || self.residue() == residue)
+    }
+
+    pub fn moves_fields(&self) -> bool {
+        self.managed != self.before
+    }
+
+    /// The merge patch that must go before the apply, if `moves_fields`.
+    pub fn ownership_patch(&self, version: &Value) -> Value {
+        json!({"metadata": {
+            "uid": self.live["metadata"]["uid"],
+            "resourceVersion": version,
+            "managedFields": self.managed.to_value(),
+        }})
+    }
+
+    /// What to apply. It is refused unless the object is still at `version`, if there is one.
+    pub fn body(&self, version: Option<&Value>) -> Value {
+        let mut body = self.body.clone();
+        body["metadata"]["uid"] = self.live["metadata"]["uid"].clone();
+        if let Some(version) = version {
+            body["metadata"]["resourceVersion"] = version.clone();
+        }
+        body
+    }
+
+    /// One merge patch with nearly the outcome of both writes, which cannot be dry-run in a row. Its lists replace
+    /// the live ones, and so drop the obstacles in them.
+    pub fn rehearsal(&self) -> Value {
+        let mut patch = self.body(None);
+        for path in self.cleared.iter().filter(|path| path.names().len() == path.steps().len()) {
+            *field_mut(&mut patch, &path.names()) = Value::Null;
+        }
+        patch
+    }
+
+    fn clear(&mut self, paths: impl IntoIterator<Item = FieldPath>) {
+        for path in paths {
+            self.managed.claim(&path, self.body["apiVersion"].as_str().unwrap_or_default());
+            self.cleared.push(path);
+        }
+    }
+
+    /// Inherits the fields of whatever installed the object, or those that a later version drops would stay for ever.
+    /// The installer is the manager that holds most of what we declare.
+    fn take_over(&mut self, declared: &Value, rules: &Rules) {
+        if self.managed.applied_by_us() {
+            return;
+        }
+        let share = |index: usize| {
+            let manager = &self.managed.others[index];
+            let members = manager.fields.members();
+            let held = members.iter().filter(|path| path.find(declared).is_some()).count();
+            if manager.writes_status() || is_bookkeeper(manager.name()) { 0 } else { held }
+        };
+        let shares: Vec<_> = (0..self.managed.others.len()).map(share).collect();
+        let most = shares.iter().copied().max().unwrap_or_default();
+        for (index, share) in shares.into_iter().enumerate() {
+            if (share > 0 && share == most) || self.managed.others[index].name() == "before-first-apply" {
+                self.managed.take_from(index, |path| must_stay(path, declared, rules));
+            }
+        }
+    }
+
+    fn take_hand_additions(&mut self, declared: &Value, rules: &Rules) {
+        for index in 0..self.managed.others.len() {
+            let manager = &self.managed.others[index];
+            let members = manager.fields.members();
+            let is_added =
+                |path: &FieldPath| path.find(declared).is_none() && !must_stay(path, declared, rules);
+            // Mappings and lists stay, since others may have entries in them too.
+            let is_end = |path: &FieldPath| {
+                path.steps().last().is_some_and(|step| step.field_name().is_none())
+                    || manager.fields.at(path).is_some_and(FieldSet::is_leaf)
+            };
+            let mut added: Vec<_> =
+                members.into_iter().filter(|path| is_added(path) && is_end(path)).collect();
+            added.dedup_by(|later, earlier| later.steps().starts_with(earlier.steps()));
+            if !is_person(manager.name()) || manager.writes_status() {
+                continue;
+            }
+            let cause = Cause::Taken(manager.name().into());
+            self.differences.extend(added.iter().map(|path| Difference {
+                path: path.clone(),
+                cause: cause.clone(),
+                live: Digest::of(&path.find(self.live)),
+            }));
+            self.clear(added);
+        }
+    }
+
+    /// Dropping `replicas` from an apply would reset the count to 1.
+    fn keep_replicas(&mut self) {
+        let (group, _) = split_api_version(self.body["apiVersion"].as_str().unwrap_or_default());
+        let path = replicas();
+        if builtin::is_scalable(group, self.body["kind"].as_str().unwrap_or_default())
+            && path.find(&self.body).is_none()
+            && self.managed.we_own(&path)
+            && self.managed.others_owning(&path).next().is_none()
+        {
+            self.managed.hand_over(&path);
+        }
+    }
+}
+
+/// Fields of another manager that must not become ours, since our next apply could reset them.
+fn must_stay(path: &FieldPath, declared: &Value, rules: &Rules) -> bool {
+    let undeclared = path.find(declared).is_none();
+    let binds_data = declared["kind"] == "PersistentVolumeClaim" || declared["kind"] == "PersistentVolume";
+    rules.ignores(path, declared)
+        || match path.names()[..] {
+            ["metadata", "finalizers" | "ownerReferences", ..] => true,
+            ["spec", "replicas"] => undeclared || rules.autoscaled,
+            // Kubernetes keeps a volume's binding in annotations as well as in the spec.
+            ["spec", ..] => undeclared && binds_data,
+            ["metadata", "annotations", name] => {
+                binds_data && name.contains("volume") || name.starts_with("pv.")
+            }
+            _ => false,
+        }
+}
+
+#[cfg(test)]
+mod tests;

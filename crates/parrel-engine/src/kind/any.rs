@@ -1,0 +1,201 @@
+//! A kind with its types erased, and the one path from a resource to its staged objects.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use parrel_manifest::{Object, ObjectId};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Api, Context, Controls, Facts, History, Kind, Report, Resource, World, crd::crd};
+use crate::{Plan, Problem, plan::Staged, status::Condition};
+
+/// The parts of a resource that its plan depends on.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub id: ObjectId,
+    pub annotations: BTreeMap<String, String>,
+    pub spec: Value,
+}
+
+/// Any [`Kind`], ready to be served or rendered.
+#[derive(Clone)]
+pub struct AnyKind {
+    api: Arc<Api>,
+    kind: Arc<dyn Erased>,
+}
+
+/// What a resource stands for.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rendered {
+    /// The objects as the operator applies them, in its order.
+    pub objects: Vec<Object>,
+    /// What looks wrong but stops nothing.
+    pub warnings: Vec<String>,
+}
+
+impl AnyKind {
+    /// Wraps a kind.
+    pub fn new(kind: impl Kind) -> Self {
+        Self { api: Arc::new(kind.api()), kind: Arc::new(kind) }
+    }
+
+    /// The kind's names and scope.
+    pub fn api(&self) -> &Api {
+        &self.api
+    }
+
+    /// The kind's `CustomResourceDefinition`.
+    pub fn crd(&self) -> Value {
+        self.kind.crd()
+    }
+
+    /// The objects that the operator would apply for `resource`, with no cluster.
+    /// A namespaced resource that names no namespace is taken to be in `default`.
+    pub fn render(&self, resource: &Object, facts: &Facts) -> Result<Rendered, Problem> {
+        if resource.api_version() != self.api.api_version() {
+            return Err(Problem::invalid("apiVersion", format!("must be {}", self.api.api_version())));
+        }
+        let known = ["apiVersion", "kind", "metadata", "spec", "status"];
+        let mut fields = resource.body().as_object().into_iter().flat_map(Map::keys);
+        if let Some(unknown) = fields.find(|field| !known.contains(&field.as_str())) {
+            return Err(Problem::invalid(unknown, "unknown field"));
+        }
+        let namespace = self.api.namespaced.then(|| resource.namespace().unwrap_or("default"));
+        let input = Input {
+            id: ObjectId::new(&self.api.group, &self.api.kind, namespace, resource.name()),
+            annotations: string_map(&resource.body()["metadata"]["annotations"]),
+            spec: resource.body()["spec"].clone(),
+        };
+        self.controls(&input)?;
+        let staged = self.stage(input, facts, History::default())?;
+        let objects = staged.objects.iter().map(|planned| Object::new(planned.body()));
+        Ok(Rendered { objects: objects.collect::<Result<_, _>>()?, warnings: staged.about.warnings })
+    }
+
+    /// Read apart from the spec, so that a wrong spec cannot hide a deletion policy.
+    pub(crate) fn controls(&self, input: &Input) -> Result<Controls, Problem> {
+        Controls::read(self.split(input.spec.clone()).1, &input.annotations)
+    }
+
+    pub(crate) fn stage(&self, input: Input, world: &dyn World, history: History) -> Result<Staged, Problem> {
+        let Input { id, annotations, spec } = input;
+        let warnings: Vec<_> = Controls::unknown_annotations(&annotations).collect();
+        let resource = Resource {
+            name: id.name.clone(),
+            namespace: id.namespace.clone().unwrap_or_default(),
+            annotations,
+            spec: self.own_spec(spec),
+        };
+        let mut plan = self.kind.plan(resource, &mut Context { world, history })?;
+        for warning in warnings {
+            plan.warn(warning);
+        }
+        Staged::new(plan, &id, world)
+    }
+
+    /// The spec without the common controls.
+    pub(crate) fn own_spec(&self, spec: Value) -> Value {
+        self.split(spec).0
+    }
+
+    pub(crate) fn status(&self, report: &Report) -> (Value, Vec<Condition>) {
+        self.kind.status(report)
+    }
+
+    fn split(&self, mut spec: Value) -> (Value, Map<String, Value>) {
+        if spec.is_null() {
+            spec = Value::Object(Map::new());
+        }
+        let controls = if self.api.controls_in_spec { Controls::take_from(&mut spec) } else { Map::new() };
+        (spec, controls)
+    }
+}
+
+impl fmt::Debug for AnyKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "AnyKind({})", self.api.kind)
+    }
+}
+
+trait Erased: Send + Sync {
+    fn crd(&self) -> Value;
+    fn plan(&self, resource: Resource<Value>, context: &mut Context) -> Result<Plan, Problem>;
+    fn status(&self, report: &Report) -> (Value, Vec<Condition>);
+}
+
+impl<K: Kind> Erased for K {
+    fn crd(&self) -> Value {
+        crd(self)
+    }
+
+    fn plan(&self, resource: Resource<Value>, context: &mut Context) -> Result<Plan, Problem> {
+        let Resource { name, namespace, annotations, spec } = resource;
+        Kind::plan(self, &Resource { name, namespace, annotations, spec: parse(&spec, "spec")? }, context)
+    }
+
+    fn status(&self, report: &Report) -> (Value, Vec<Condition>) {
+        (serde_json::to_value(Kind::status(self, report)).unwrap_or_default(), self.conditions(report))
+    }
+}
+
+/// Reads a typed value, naming the field that is wrong or unknown.
+pub fn parse<T: DeserializeOwned>(value: &Value, place: &str) -> Result<T, Problem> {
+    let mut unknown = None;
+    let mut note = |path: serde_ignored::Path| {
+        unknown.get_or_insert_with(|| path.to_string().replace("?.", ""));
+    };
+    let parsed = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note));
+    match (parsed, unknown) {
+        (_, Some(path)) => Err(Problem::invalid(&format!("{place}.{path}"), "unknown field")),
+        (Ok(parsed), None) => Ok(parsed),
+        (Err(error), None) => {
+            let field = format!("{place}.{}", error.path());
+            Err(Problem::invalid(field.trim_end_matches('.'), without_value(&error.inner().to_string())))
+        }
+    }
+}
+
+/// serde quotes a value of the wrong type, which may be a password.
+fn without_value(message: &str) -> String {
+    let parts = message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
+    let Some((found, expected)) = parts else { return message.into() };
+    let found = found.split(['"', '`']).next().unwrap_or_default().trim();
+    let expected = match expected {
+        _ if expected.starts_with("struct ") => "a mapping",
+        "i32" | "i64" | "u16" | "u32" | "u64" => "a whole number",
+        other => other,
+    };
+    format!("expected {expected}, found {found}")
+}
+
+pub fn string_map(value: &Value) -> BTreeMap<String, String> {
+    let entries = value.as_object().into_iter().flatten();
+    entries.map(|(key, value)| (key.clone(), value.as_str().unwrap_or_default().into())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[derive(Debug, serde::Deserialize)]
+    struct Spec {
+        #[serde(rename = "inner")]
+        _inner: Option<Box<Spec>>,
+        #[serde(rename = "count")]
+        _count: Option<i32>,
+    }
+
+    #[test]
+    fn a_wrong_field_is_named_and_its_value_is_not() {
+        let message = |value| parse::<Spec>(&value, "spec").unwrap_err().to_string();
+        assert_eq!(
+            message(json!({"inner": {"count": "hunter2"}})),
+            "spec.inner.count: expected a whole number, found string"
+        );
+        assert_eq!(message(json!({"inner": {"cuont": 1}})), "spec.inner.cuont: unknown field");
+        assert_eq!(message(json!(7)), "spec: expected a mapping, found integer");
+    }
+}

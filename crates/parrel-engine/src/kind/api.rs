@@ -1,0 +1,135 @@
+//! How a kind appears in the Kubernetes API.
+
+use parrel_manifest::split_api_version;
+use serde::Serialize;
+
+/// A kind's names, scope and columns.
+#[derive(Clone, Debug)]
+pub struct Api {
+    pub(crate) group: String,
+    pub(crate) version: String,
+    pub(crate) kind: String,
+    pub(crate) plural: String,
+    pub(crate) namespaced: bool,
+    pub(crate) description: String,
+    pub(crate) columns: Vec<Column>,
+    pub(crate) controls_in_spec: bool,
+    pub(crate) former_finalizers: Vec<String>,
+}
+
+impl Api {
+    /// A kind whose resources live in namespaces: `Api::namespaced("example.com/v1", "App", "apps")`.
+    pub fn namespaced(api_version: &str, kind: &str, plural: &str) -> Self {
+        let (group, version) = split_api_version(api_version);
+        Self {
+            group: group.into(),
+            version: version.into(),
+            kind: kind.into(),
+            plural: plural.into(),
+            namespaced: true,
+            description: String::new(),
+            columns: vec![
+                Column::condition("Ready", "Ready", "status"),
+                Column::condition("Reason", "Ready", "reason"),
+                Column::new("Revision", "integer", ".status.revision"),
+                Column::age(),
+                Column::condition("Message", "Ready", "message").wide(),
+            ],
+            controls_in_spec: false,
+            former_finalizers: Vec::new(),
+        }
+    }
+
+    /// A kind whose resources belong to the whole cluster.
+    pub fn cluster_scoped(api_version: &str, kind: &str, plural: &str) -> Self {
+        Self { namespaced: false, ..Self::namespaced(api_version, kind, plural) }
+    }
+
+    /// Sets what `kubectl explain` says of the kind.
+    pub fn describe(self, description: &str) -> Self {
+        Self { description: description.into(), ..self }
+    }
+
+    /// Replaces the columns of `kubectl get`, which are by default readiness, reason, revision and age.
+    pub fn columns(self, columns: impl IntoIterator<Item = Column>) -> Self {
+        Self { columns: columns.into_iter().collect(), ..self }
+    }
+
+    /// Adds the common controls (`suspend`, `adopt`, `deletionPolicy` and the rest) to the spec.
+    /// Every kind takes them as annotations.
+    pub fn controls_in_spec(self) -> Self {
+        Self { controls_in_spec: true, ..self }
+    }
+
+    /// Names the finalizer of an operator that this kind replaces. Parrel takes it over.
+    pub fn replaces_finalizer(mut self, finalizer: &str) -> Self {
+        self.former_finalizers.push(finalizer.into());
+        self
+    }
+
+    /// The API group.
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// The version at which resources are stored and read.
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    /// The kind's name.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    /// The plural name.
+    pub fn plural(&self) -> &str {
+        &self.plural
+    }
+
+    /// Whether its resources live in namespaces.
+    pub fn is_namespaced(&self) -> bool {
+        self.namespaced
+    }
+
+    pub(crate) fn api_version(&self) -> String {
+        format!("{}/{}", self.group, self.version)
+    }
+
+    pub(crate) fn crd_name(&self) -> String {
+        format!("{}.{}", self.plural, self.group)
+    }
+}
+
+/// A column of `kubectl get`.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Column {
+    name: String,
+    r#type: String,
+    json_path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    priority: Option<u8>,
+}
+
+impl Column {
+    /// A column of an `OpenAPI` type: `Column::new("Version", "string", ".status.version")`.
+    pub fn new(name: &str, r#type: &str, json_path: &str) -> Self {
+        Self { name: name.into(), r#type: r#type.into(), json_path: json_path.into(), priority: None }
+    }
+
+    /// One field (`status`, `reason` or `message`) of a condition.
+    pub fn condition(name: &str, condition: &str, field: &str) -> Self {
+        Self::new(name, "string", &format!(".status.conditions[?(@.type==\"{condition}\")].{field}"))
+    }
+
+    /// The resource's age.
+    pub fn age() -> Self {
+        Self::new("Age", "date", ".metadata.creationTimestamp")
+    }
+
+    /// Shows the column only with `-o wide`.
+    pub fn wide(self) -> Self {
+        Self { priority: Some(1), ..self }
+    }
+}

@@ -1,0 +1,199 @@
+//! The controls that every kind has, as spec fields or as annotations.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::SignedDuration;
+use parrel_manifest::{ObjectId, yaml};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::any::parse;
+use crate::{Problem, fields::Pattern, names};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(24 * 365);
+const FIELDS: [&str; 7] = ["adopt", "deletionPolicy", "drift", "ignore", "rollback", "suspend", "timeout"];
+const RECONCILE: &str = "parrel.dev/reconcile";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Controls {
+    /// Take over objects of the same name that another tool made. Without it they are never written.
+    pub adopt: bool,
+    /// What deleting this resource does. `Delete`, the default, removes its objects but keeps CRDs, Namespaces and
+    /// volumes. `Purge` removes those too, also on prune. `Orphan` leaves everything.
+    pub deletion_policy: DeletionPolicy,
+    /// What to repair. `Declared`, the default, restores declared fields. `Strict` also removes what was added by
+    /// hand.
+    pub drift: Drift,
+    /// Declared fields that others may change or remove.
+    ignore: Vec<Ignore>,
+    /// Whether an upgrade that fails goes back to the last healthy revision. The default is true.
+    rollback: Option<bool>,
+    /// Stop upgrading and repairing until this is false again.
+    #[serde(skip_serializing)]
+    #[schemars(!skip_serializing)]
+    pub suspend: bool,
+    /// How long a revision has to become healthy, such as `90s` or `10m`. The default is `5m`.
+    #[schemars(with = "Option<String>")]
+    timeout: Option<SignedDuration>,
+    /// A new value asks for a fresh plan, a look at every object, and another try of what failed.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    pub reconcile: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Delete,
+    Purge,
+    Orphan,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Drift {
+    #[default]
+    Declared,
+    Strict,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+struct Ignore {
+    /// Only objects of this kind.
+    kind: Option<String>,
+    /// Only objects in this namespace.
+    namespace: Option<String>,
+    /// Only objects of this name.
+    name: Option<String>,
+    /// Fields as status and events write them, such as `spec.template.spec.containers[name=app].image`, or JSON
+    /// pointers such as `/spec/replicas`. `*` stands for any one field or item.
+    #[schemars(with = "Vec<String>")]
+    paths: Vec<Pattern>,
+}
+
+impl Controls {
+    /// Takes the controls out of the spec of a kind that has them there.
+    pub fn take_from(spec: &mut Value) -> Map<String, Value> {
+        let Some(spec) = spec.as_object_mut() else { return Map::new() };
+        FIELDS
+            .iter()
+            .filter_map(|field| spec.remove_entry(*field))
+            .filter(|(_, value)| !value.is_null())
+            .collect()
+    }
+
+    /// An annotation outranks the spec, so that a command can suspend any kind in the same way.
+    pub fn read(
+        mut fields: Map<String, Value>,
+        annotations: &BTreeMap<String, String>,
+    ) -> Result<Self, Problem> {
+        for (key, text) in annotations {
+            let Some(field) = field_of(key) else { continue };
+            let place = format!("metadata.annotations[{key:?}]");
+            let documents = yaml::documents(text).map_err(|error| Problem::invalid(&place, error))?;
+            let value = documents.into_iter().next().map(|document| document.value).unwrap_or_default();
+            let alone = Map::from_iter([(field.to_owned(), value)]);
+            parse::<Self>(&Value::Object(alone.clone()), &place)?;
+            fields.extend(alone);
+        }
+        let controls: Self = parse(&Value::Object(fields), "spec")?;
+        if controls.timeout.is_some_and(|timeout| !timeout.is_positive()) {
+            return Err(Problem::invalid("timeout", "must be longer than zero"));
+        }
+        Ok(Self { reconcile: annotations.get(RECONCILE).cloned(), ..controls })
+    }
+
+    /// A misspelt control would otherwise do nothing in silence.
+    pub fn unknown_annotations(annotations: &BTreeMap<String, String>) -> impl Iterator<Item = String> {
+        annotations
+            .keys()
+            .filter(|key| key.starts_with(names::PREFIX) && field_of(key).is_none())
+            .filter(|key| ![RECONCILE, names::OWNER, names::CONTENT, names::KEEP].contains(&key.as_str()))
+            .map(|key| {
+                format!(
+                    "the annotation {key} has no effect; the controls are {}, reconcile",
+                    FIELDS.join(", ")
+                )
+            })
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.unsigned_abs().min(LONGEST_TIMEOUT))
+    }
+
+    pub fn rolls_back(&self) -> bool {
+        self.rollback.unwrap_or(true)
+    }
+
+    pub fn ignored(&self, id: &ObjectId) -> Vec<&Pattern> {
+        let applies = |rule: &&Ignore| {
+            rule.kind.as_ref().is_none_or(|kind| *kind == id.kind)
+                && rule.name.as_ref().is_none_or(|name| *name == id.name)
+                && (rule.namespace.is_none() || rule.namespace == id.namespace)
+        };
+        self.ignore.iter().filter(applies).flat_map(|rule| &rule.paths).collect()
+    }
+
+    /// Whether the same live object could need a repair under one and not under the other.
+    pub fn judge_drift_alike(&self, other: &Self) -> bool {
+        self.ignore == other.ignore && self.drift == other.drift
+    }
+}
+
+/// Both `parrel.dev/deletionPolicy` and `parrel.dev/deletion-policy` name the same control.
+fn field_of(annotation: &str) -> Option<&'static str> {
+    let name = annotation.strip_prefix(names::PREFIX)?.replace('-', "");
+    FIELDS.into_iter().find(|field| field.eq_ignore_ascii_case(&name))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(mut spec: Value, annotations: &[(&str, &str)]) -> Result<Controls, Problem> {
+        let annotations =
+            annotations.iter().map(|(key, value)| (format!("parrel.dev/{key}"), (*value).into()));
+        Controls::read(Controls::take_from(&mut spec), &annotations.collect())
+    }
+
+    #[test]
+    fn annotations_outrank_the_spec() {
+        let spec = json!({"suspend": false, "timeout": "1m30s", "adopt": true, "drift": null});
+        let controls = read(spec, &[("suspend", "true"), ("deletion-policy", "Orphan")]).unwrap();
+        assert!(controls.suspend && controls.adopt && controls.rolls_back());
+        assert_eq!(controls.deletion_policy, DeletionPolicy::Orphan);
+        assert_eq!(controls.timeout(), Duration::from_secs(90));
+    }
+
+    #[test]
+    fn a_wrong_value_names_its_place() {
+        let message = read(json!({}), &[("deletionPolicy", "Keep")]).unwrap_err().to_string();
+        assert!(message.contains("parrel.dev/deletionPolicy") && message.contains("`Orphan`"), "{message}");
+        let message = read(json!({"timeout": "soon"}), &[]).unwrap_err().to_string();
+        assert!(message.starts_with("spec.timeout: "), "{message}");
+        assert!(read(json!({"timeout": "-5s"}), &[]).is_err());
+    }
+
+    #[test]
+    fn ignore_rules_pick_their_objects() {
+        let controls =
+            read(json!({}), &[("ignore", "[{kind: Service, name: a, paths: [spec.type]}]")]).unwrap();
+        assert_eq!(controls.ignored(&ObjectId::new("", "Service", Some("web"), "a")).len(), 1);
+        assert!(controls.ignored(&ObjectId::new("", "Service", Some("web"), "b")).is_empty());
+    }
+
+    #[test]
+    fn a_misspelt_control_is_a_warning() {
+        let annotations = ["parrel.dev/suspended", "parrel.dev/adopt", "example.com/x"];
+        let annotations = annotations.map(|key| (key.to_owned(), "true".to_owned())).into();
+        let warnings: Vec<_> = Controls::unknown_annotations(&annotations).collect();
+        assert!(
+            matches!(&warnings[..], [warning] if warning.contains("parrel.dev/suspended")),
+            "{warnings:?}"
+        );
+    }
+}

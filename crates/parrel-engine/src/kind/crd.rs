@@ -1,0 +1,98 @@
+//! A kind's CustomResourceDefinition, made from its types.
+
+use kube_core::schema::{OptionalEnum, OptionalIntOrString, StructuralSchemaRewriter};
+use parrel_manifest::field_mut;
+use schemars::{
+    JsonSchema, Schema,
+    generate::SchemaSettings,
+    transform::{AddNullable, RecursiveTransform},
+};
+use serde_json::{Value, json};
+
+use super::{Controls, Kind};
+use crate::{digest::Digest, names, status::Status};
+
+pub fn crd<K: Kind>(kind: &K) -> Value {
+    let api = kind.api();
+    let mut spec = schema::<K::Spec>();
+    if api.controls_in_spec {
+        add_properties(&mut spec, &schema::<Controls>());
+    }
+    let mut status = schema::<Status>();
+    add_properties(&mut status, &schema::<K::Status>());
+    let mut root = json!({
+        "type": "object",
+        "description": api.description,
+        "properties": {"spec": spec, "status": status},
+    });
+    if root["properties"]["spec"].get("required").is_some() {
+        root["required"] = json!(["spec"]);
+    }
+    let spec = json!({
+        "group": api.group,
+        "names": {
+            "kind": api.kind,
+            "listKind": format!("{}List", api.kind),
+            "plural": api.plural,
+            "singular": api.kind.to_lowercase(),
+            "categories": ["parrel"],
+        },
+        "scope": if api.namespaced { "Namespaced" } else { "Cluster" },
+        "conversion": {"strategy": "None"},
+        "versions": [{
+            "name": api.version,
+            "served": true,
+            "storage": true,
+            "subresources": {"status": {}},
+            "additionalPrinterColumns": api.columns,
+            "schema": {"openAPIV3Schema": root},
+        }],
+    });
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": api.crd_name(), "annotations": {names::CONTENT: <Digest>::of(&spec)}},
+        "spec": spec,
+    })
+}
+
+fn schema<T: JsonSchema>() -> Value {
+    SchemaSettings::openapi3()
+        .with(|settings| {
+            settings.inline_subschemas = true;
+            settings.meta_schema = None;
+        })
+        .with_transform(AddNullable::default())
+        .with_transform(StructuralSchemaRewriter)
+        .with_transform(OptionalEnum)
+        .with_transform(OptionalIntOrString)
+        .with_transform(RecursiveTransform(tidy))
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
+}
+
+/// Leaves defaults to the kind's code, so that stored resources say only what their authors wrote, and lets the
+/// server drop a null, which means "not set".
+fn tidy(schema: &mut Schema) {
+    for key in ["title", "default", "nullable"] {
+        schema.remove(key);
+    }
+    if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        let paragraphs: Vec<_> = description.split("\n\n").map(|lines| lines.replace('\n', " ")).collect();
+        *description = paragraphs.join("\n\n");
+    }
+    // The server warns of the unsigned formats; their `minimum` says the same.
+    if schema.get("format").and_then(Value::as_str).is_some_and(|format| format.starts_with("uint")) {
+        schema.remove("format");
+    }
+}
+
+fn add_properties(schema: &mut Value, from: &Value) {
+    for (name, property) in from["properties"].as_object().into_iter().flatten() {
+        *field_mut(schema, &["properties", name]) = property.clone();
+    }
+}

@@ -1,0 +1,106 @@
+//! The one trait that an operator's author implements, and what it is given.
+
+mod any;
+mod api;
+mod context;
+mod controls;
+mod crd;
+mod offline;
+mod report;
+
+use std::collections::BTreeMap;
+
+pub use any::{AnyKind, Rendered};
+pub(crate) use any::{Input, string_map};
+pub use api::{Api, Column};
+pub use context::Context;
+pub(crate) use context::{History, World};
+pub(crate) use controls::{Controls, DeletionPolicy, Drift};
+pub use offline::Facts;
+pub(crate) use report::ObjectState;
+pub use report::{Phase, Report};
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Plan, Problem, status::Condition};
+
+/// A kind of custom resource: it says which objects a resource stands for, and the engine does the rest.
+///
+/// ```
+/// use parrel_engine::{Api, Context, Kind, NoStatus, Plan, Problem, Report, Resource};
+/// use serde_json::json;
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct GreetingSpec {
+///     /// What to say.
+///     text: String,
+/// }
+///
+/// struct Greeting;
+///
+/// impl Kind for Greeting {
+///     type Spec = GreetingSpec;
+///     type Status = NoStatus;
+///
+///     fn api(&self) -> Api {
+///         Api::namespaced("example.com/v1", "Greeting", "greetings")
+///     }
+///
+///     fn plan(&self, resource: &Resource<GreetingSpec>, _: &mut Context) -> Result<Plan, Problem> {
+///         let mut plan = Plan::new();
+///         plan.add_json(json!({
+///             "apiVersion": "v1",
+///             "kind": "ConfigMap",
+///             "metadata": {"name": resource.name},
+///             "data": {"text": resource.spec.text},
+///         }))?;
+///         Ok(plan)
+///     }
+///
+///     fn status(&self, _: &Report) -> NoStatus {
+///         NoStatus {}
+///     }
+/// }
+/// ```
+pub trait Kind: Send + Sync + 'static {
+    /// The resource's `spec`. Its doc comments become the CRD's descriptions. An absent spec is read as `{}`.
+    type Spec: DeserializeOwned + JsonSchema;
+    /// The status fields that the kind has beside [the common ones](crate::status::Status).
+    type Status: Serialize + JsonSchema;
+
+    /// The kind's names, scope and columns.
+    fn api(&self) -> Api;
+
+    /// The objects that should exist.
+    ///
+    /// It must depend only on the resource and on what it asks of `context`: it is called again when one of those
+    /// changes, and at each start, and an equal plan causes no write. It runs on a thread of its own and may block.
+    fn plan(&self, resource: &Resource<Self::Spec>, context: &mut Context) -> Result<Plan, Problem>;
+
+    /// The kind's own status fields. It is also called when the spec is wrong, so it is not given the spec:
+    /// [`Plan::note`] carries over what it needs.
+    fn status(&self, report: &Report) -> Self::Status;
+
+    /// Conditions beside `Ready`, `Reconciling` and `Stalled`.
+    fn conditions(&self, _report: &Report) -> Vec<Condition> {
+        Vec::new()
+    }
+}
+
+/// A custom resource, as its kind sees it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Resource<Spec> {
+    /// `metadata.name`.
+    pub name: String,
+    /// `metadata.namespace`; empty for a cluster-scoped kind.
+    pub namespace: String,
+    /// `metadata.annotations`.
+    pub annotations: BTreeMap<String, String>,
+    /// `spec`.
+    pub spec: Spec,
+}
+
+/// The status of a kind that has only the common fields.
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+pub struct NoStatus {}

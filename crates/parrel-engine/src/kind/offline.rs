@@ -1,0 +1,54 @@
+//! What stands in for the cluster when there is none.
+
+use parrel_manifest::{Object, ObjectId, split_api_version};
+
+use super::World;
+use crate::{
+    Problem,
+    cluster::{Served, builtin},
+};
+
+/// Objects to treat as live when rendering with no cluster.
+///
+/// Kubernetes' own API groups count as served, and so does each kind whose CRD is among the facts.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    objects: Vec<Object>,
+}
+
+impl Facts {
+    /// A cluster that holds these objects.
+    pub fn new(objects: Vec<Object>) -> Self {
+        Self { objects }
+    }
+
+    fn defined(&self, group: &str, kind: &str) -> Option<Served> {
+        self.objects.iter().find_map(|object| Served::by_crd(object, group, kind))
+    }
+}
+
+impl World for Facts {
+    fn served(&self, group: &str, kind: &str) -> Result<Option<Served>, Problem> {
+        let builtin = || builtin::is_builtin(group).then(|| guess(group, kind, &["v1", "v2"]));
+        Ok(self.defined(group, kind).or_else(builtin))
+    }
+
+    /// A kind that nothing defines may well be on the real cluster, so rendering goes on.
+    fn needed(&self, api_version: &str, kind: &str) -> Result<Option<Served>, Problem> {
+        let (group, version) = split_api_version(api_version);
+        Ok(self.defined(group, kind).or_else(|| Some(guess(group, kind, &[version]))))
+    }
+
+    fn object(&self, _: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
+        Ok(self.objects.iter().find(|object| object.id() == *id).cloned())
+    }
+}
+
+fn guess(group: &str, kind: &str, versions: &[&str]) -> Served {
+    Served {
+        plural: String::new(),
+        namespaced: !builtin::is_cluster_scoped(group, kind),
+        versions: versions.iter().map(|version| (*version).into()).collect(),
+        listable: true,
+    }
+}

@@ -1,0 +1,97 @@
+//! What the operator counts. Every label has a bounded set of values.
+
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use crate::Phase;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+#[derive(Debug)]
+pub struct Metrics {
+    registry: Registry,
+    requests: Family<Labels<2>, Counter>,
+    reconciles: Family<Labels<1>, Counter>,
+    repairs: Family<Labels<1>, Counter>,
+    resources: Family<Labels<2>, Gauge>,
+    watches: Gauge,
+    queued: Gauge,
+}
+
+/// Holds one unit of a gauge until it is dropped.
+pub struct Counted(Gauge);
+
+impl Counted {
+    fn new(gauge: Gauge) -> Self {
+        gauge.inc();
+        Self(gauge)
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut metrics = Self {
+            registry: Registry::with_prefix("parrel"),
+            requests: Family::default(),
+            reconciles: Family::default(),
+            repairs: Family::default(),
+            resources: Family::default(),
+            watches: Gauge::default(),
+            queued: Gauge::default(),
+        };
+        let registry = &mut metrics.registry;
+        registry.register(
+            "api_requests",
+            "Requests to the API server; code 0 is no answer",
+            metrics.requests.clone(),
+        );
+        registry.register("reconciles", "Passes over a resource", metrics.reconciles.clone());
+        registry.register("repairs", "Objects restored after drift", metrics.repairs.clone());
+        registry.register("resources", "Resources in each phase", metrics.resources.clone());
+        registry.register("watches", "Watches that are running", metrics.watches.clone());
+        registry.register("queued", "Resources that wait for a worker", metrics.queued.clone());
+        metrics
+    }
+
+    pub fn count_request(&self, verb: &str, code: u16) {
+        self.requests.get_or_create(&[("verb", verb.into()), ("code", code.to_string())]).inc();
+    }
+
+    pub fn count_reconcile(&self, kind: &str) {
+        self.reconciles.get_or_create(&[("kind", kind.into())]).inc();
+    }
+
+    pub fn count_repair(&self, kind: &str) {
+        self.repairs.get_or_create(&[("kind", kind.into())]).inc();
+    }
+
+    pub fn count_resource(&self, kind: &str, phase: Phase) -> Counted {
+        Counted::new(
+            self.resources.get_or_create(&[("kind", kind.into()), ("phase", format!("{phase:?}"))]).clone(),
+        )
+    }
+
+    pub fn count_watch(&self) -> Counted {
+        Counted::new(self.watches.clone())
+    }
+
+    pub fn set_queued(&self, count: usize) {
+        self.queued.set(count.try_into().unwrap_or(i64::MAX));
+    }
+
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = encode(&mut text, &self.registry);
+        text
+    }
+}

@@ -1,0 +1,21 @@
+//! The names that Parrel leaves on a cluster. Stored objects carry them, so none may change.
+
+pub const PREFIX: &str = "parrel.dev/";
+pub const FIELD_MANAGER: &str = "parrel";
+/// Holds `spec.replicas` once a plan stops declaring it, so that the count does not fall back to 1.
+pub const HANDOVER_MANAGER: &str = "parrel-handover";
+pub const FINALIZER: &str = "parrel.dev/uninstall";
+
+/// On managed objects: as a label, the owner's digest; as an annotation, its name.
+pub const OWNER: &str = "parrel.dev/owner";
+/// On managed objects: the digest of what the plan declared.
+pub const CONTENT: &str = "parrel.dev/content";
+/// On an object in a plan: it holds data, and stays as a claim does.
+pub const KEEP: &str = "parrel.dev/keep";
+/// On a webhook configuration or APIService in a plan: its server needs it in order to start.
+pub const EARLY: &str = "parrel.dev/early";
+
+/// On resources: which operator serves them.
+pub const SHARD: &str = "parrel.dev/shard";
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

@@ -1,0 +1,69 @@
+//! Wakes a resource when an object that its plan read has changed. Nothing of the objects is kept.
+
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use serde_json::Value;
+
+use super::{Observer, Shared, Subscription, Wake, wake::Subscribers};
+use crate::{
+    cluster::{ApiError, Detail, Endpoint, Name, Query, Sink, Version},
+    owner::Owner,
+};
+
+pub struct FactWatch {
+    shared: Arc<Shared<Facts>>,
+    _subscription: Subscription,
+}
+
+pub struct Facts {
+    collection: Endpoint,
+    /// By the object's name.
+    subscribers: Subscribers,
+    listed: AtomicBool,
+}
+
+impl Observer {
+    pub fn fact(&self, collection: &Endpoint, name: &str, owner: Owner) -> FactWatch {
+        let shared = self.facts.get(collection.clone(), || {
+            let subscribers = Subscribers::new(self.waker.clone(), Wake::Facts);
+            let facts = Facts { collection: collection.clone(), subscribers, listed: AtomicBool::new(false) };
+            self.start(Query::default(), Detail::Metadata, facts)
+        });
+        FactWatch { _subscription: shared.sink.subscribers.subscribe(name, owner), shared }
+    }
+}
+
+impl FactWatch {
+    /// After this, no change can fall between a read of the object and the watch.
+    pub async fn listed(&self) -> Result<(), ApiError> {
+        self.shared.watch.listed().await
+    }
+}
+
+impl Sink for Facts {
+    fn collection(&self) -> Endpoint {
+        self.collection.clone()
+    }
+
+    fn put(&self, object: Value) {
+        if self.listed.load(Ordering::Relaxed) {
+            self.subscribers.wake(Name::of(&object).parts().1);
+        }
+    }
+
+    fn remove(&self, object: Value) {
+        self.put(object);
+    }
+
+    fn listed(&self, _: HashSet<Name>, _: Version) {
+        if self.listed.swap(true, Ordering::Relaxed) {
+            self.subscribers.wake_where(|_| true);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! What the operator knows of the cluster without asking: shared watches, folded to what a decision needs.
+
+mod apis;
+mod facts;
+mod objects;
+mod observation;
+mod pods;
+mod pool;
+mod wake;
+
+use std::{sync::Arc, time::Duration};
+
+pub use apis::ApiFollower;
+pub use facts::FactWatch;
+pub use objects::ObjectWatch;
+pub use observation::{Finish, Observation, Unhealthy};
+pub use pods::PodWatch;
+use pool::{Pool, Shared};
+pub use wake::{Subscription, Wake, Waker};
+
+use crate::cluster::{Client, Detail, Discovery, Endpoint, Query, Sink, Watch};
+
+/// Starts watches for whoever needs them. Each ends with its last user.
+pub struct Observer {
+    client: Client,
+    discovery: Arc<Discovery>,
+    waker: Waker,
+    silence: Duration,
+    /// By group and kind.
+    objects: Pool<(String, String), objects::Objects>,
+    pods: Pool<String, pods::Pods>,
+    facts: Pool<Endpoint, facts::Facts>,
+    apis: wake::Subscribers,
+}
+
+impl Observer {
+    pub fn new(client: Client, discovery: Arc<Discovery>, waker: Waker, silence: Duration) -> Self {
+        Self {
+            client,
+            discovery,
+            apis: wake::Subscribers::new(waker.clone(), Wake::Facts),
+            waker,
+            silence,
+            objects: Pool::default(),
+            pods: Pool::default(),
+            facts: Pool::default(),
+        }
+    }
+
+    pub fn start<S: Sink>(&self, query: Query, detail: Detail, sink: S) -> Shared<S> {
+        let sink = Arc::new(sink);
+        Shared { watch: Watch::start(self.client.clone(), query, detail, self.silence, sink.clone()), sink }
+    }
+}

@@ -1,0 +1,188 @@
+//! The managed objects of one type, as last seen by the watch or in a reply.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use parrel_manifest::ObjectId;
+use serde_json::Value;
+
+use super::{Finish, Observation, Observer, Shared, Wake, Waker};
+use crate::{
+    cluster::{ApiError, Detail, Discovery, Endpoint, Name, Query, Sink, Version},
+    digest::Digest,
+    health::needs_status,
+    names,
+    owner::Owner,
+    plan::Target,
+};
+
+#[derive(Clone)]
+pub struct ObjectWatch(Arc<Shared<Objects>>);
+
+pub struct Objects {
+    group: String,
+    kind: String,
+    api_version: String,
+    plural: String,
+    discovery: Arc<Discovery>,
+    waker: Waker,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    seen: HashMap<Name, (Arc<Observation>, Version)>,
+    /// Jobs that finished and went before their resource could look.
+    expired: HashMap<Name, Arc<Observation>>,
+    /// Whatever is older than this and not in `seen` is gone.
+    complete_until: Version,
+    listed: bool,
+}
+
+impl Observer {
+    pub fn objects(&self, target: &Target) -> ObjectWatch {
+        let ObjectId { group, kind, .. } = &target.id;
+        ObjectWatch(self.objects.get((group.clone(), kind.clone()), || {
+            let objects = Objects {
+                group: group.clone(),
+                kind: kind.clone(),
+                api_version: target.api_version.clone(),
+                plural: target.plural.clone(),
+                discovery: self.discovery.clone(),
+                waker: self.waker.clone(),
+                state: Mutex::default(),
+            };
+            let detail = if needs_status(group, kind) { Detail::Whole } else { Detail::Metadata };
+            self.start(Query::labels(names::OWNER), detail, objects)
+        }))
+    }
+
+    /// Whether a resource other than `owner` has an object that `picks` picks, by group, kind and namespace.
+    pub fn others_have(&self, owner: Owner, picks: impl Fn(&str, &str, Option<&str>) -> bool) -> bool {
+        self.objects.running().iter().any(|shared| {
+            let Objects { group, plural, state, .. } = &*shared.sink;
+            let foreign = |seen: &Observation| seen.owner != Some(owner) && seen.fields.is_some();
+            state
+                .lock()
+                .seen
+                .iter()
+                .any(|(name, (seen, _))| foreign(seen) && picks(group, plural, name.parts().0))
+        })
+    }
+}
+
+fn name_of(id: &ObjectId) -> Name {
+    Name::new(id.namespace.as_deref(), &id.name)
+}
+
+impl ObjectWatch {
+    pub fn is_of(&self, id: &ObjectId) -> bool {
+        id.is(&self.0.sink.group, &self.0.sink.kind)
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.0.sink.state.lock().listed
+    }
+
+    pub async fn listed(&self) -> Result<(), ApiError> {
+        self.0.watch.listed().await
+    }
+
+    pub fn get(&self, id: &ObjectId) -> Option<(Arc<Observation>, Version)> {
+        self.0.sink.state.lock().seen.get(&name_of(id)).cloned()
+    }
+
+    /// How the Job with this content ended, whether or not it is still there.
+    pub fn take_finish(&self, id: &ObjectId, content: Digest) -> Option<Finish> {
+        let (name, mut state) = (name_of(id), self.0.sink.state.lock());
+        let expired = state.expired.remove(&name);
+        let job = state.seen.get(&name).map(|(seen, _)| seen.clone()).or(expired)?;
+        job.finish.as_deref().filter(|_| job.content == Some(content)).cloned()
+    }
+
+    /// Takes in a reply, so that no decision rests on a watch that lags behind our own write.
+    pub fn note(&self, object: &Value) -> Arc<Observation> {
+        let sink = &self.0.sink;
+        let (observation, version) = Observation::of(&sink.group, &sink.kind, object);
+        let (name, observation) = (Name::of(object), Arc::new(observation));
+        let mut state = sink.state.lock();
+        let is_news = match state.seen.get(&name) {
+            Some((_, seen)) => !version.is_before(*seen),
+            None => !version.is_before(state.complete_until),
+        };
+        if is_news && observation.owner.is_some() {
+            state.seen.insert(name, (observation.clone(), version));
+        }
+        observation
+    }
+
+    /// The object with this UID is known to be gone.
+    pub fn forget(&self, id: &ObjectId, uid: &str) {
+        let (name, mut state) = (name_of(id), self.0.sink.state.lock());
+        if state.seen.get(&name).is_some_and(|(seen, _)| *seen.uid == *uid) {
+            state.seen.remove(&name);
+        }
+    }
+}
+
+impl Objects {
+    fn wake(&self, observation: &Observation) {
+        if let Some(owner) = observation.owner {
+            self.waker.wake(owner, Wake::Objects);
+        }
+    }
+}
+
+impl Sink for Objects {
+    fn collection(&self) -> Endpoint {
+        Endpoint::collection(
+            &self.discovery.living_version(&self.api_version, &self.kind),
+            &self.plural,
+            None,
+        )
+    }
+
+    fn put(&self, object: Value) {
+        let (observation, version) = Observation::of(&self.group, &self.kind, &object);
+        let (name, observation) = (Name::of(&object), Arc::new(observation));
+        let mut state = self.state.lock();
+        if state.seen.get(&name).is_some_and(|(_, seen)| version.is_before(*seen)) {
+            return;
+        }
+        let before = state.seen.insert(name, (observation.clone(), version)).map(|(before, _)| before);
+        if state.listed && before.as_ref() != Some(&observation) {
+            self.wake(&observation);
+            before.filter(|before| before.owner != observation.owner).inspect(|before| self.wake(before));
+        }
+    }
+
+    fn remove(&self, object: Value) {
+        let (last, version) = Observation::of(&self.group, &self.kind, &object);
+        let (name, mut state) = (Name::of(&object), self.state.lock());
+        state.complete_until = state.complete_until.max(version);
+        if state.seen.get(&name).is_none_or(|(_, seen)| version.is_before(*seen)) {
+            return;
+        }
+        state.seen.remove(&name);
+        self.wake(&last);
+        if last.finish.is_some() && last.fields.is_some() {
+            state.expired.insert(name, Arc::new(last));
+        }
+    }
+
+    fn listed(&self, names: HashSet<Name>, version: Version) {
+        let mut state = self.state.lock();
+        state.seen.retain(|name, (observation, seen)| {
+            let stays = names.contains(name) || version.is_before(*seen);
+            if !stays {
+                self.wake(observation);
+            }
+            stays
+        });
+        state.complete_until = state.complete_until.max(version);
+        state.listed = true;
+    }
+}

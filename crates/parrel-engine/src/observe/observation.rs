@@ -1,0 +1,90 @@
+//! All that is kept of a managed object.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    cluster::Version,
+    digest::Digest,
+    fields::{Addition, additions, applied_digest, is_person},
+    health::{Health, health, job_failure},
+    names,
+    owner::{Owner, labelled_owner},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observation {
+    pub uid: Box<str>,
+    pub generation: i64,
+    pub owner: Option<Owner>,
+    /// What the content annotation says.
+    pub content: Option<Digest>,
+    /// The digest of our `managedFields` entry.
+    pub fields: Option<Digest>,
+    pub terminating: bool,
+    pub unhealthy: Option<Box<Unhealthy>>,
+    pub additions: Box<[Addition]>,
+    pub finish: Option<Box<Finish>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unhealthy {
+    pub message: String,
+    pub failed: bool,
+    /// The label selector of a workload's Pods, or null.
+    pub pods: Value,
+}
+
+/// How a Job ended, remembered so that its disappearance is not taken for drift.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Finish {
+    Succeeded,
+    /// Only for a Job that expires. Whoever deletes another failed Job wants it run again.
+    Failed(String),
+}
+
+impl Finish {
+    fn of(job: &Value) -> Option<Self> {
+        if job["status"]["completionTime"].is_string() {
+            return Some(Self::Succeeded);
+        }
+        job_failure(job).filter(|_| !job["spec"]["ttlSecondsAfterFinished"].is_null()).map(Self::Failed)
+    }
+}
+
+impl Observation {
+    pub fn of(group: &str, kind: &str, object: &Value) -> (Self, Version) {
+        let metadata = &object["metadata"];
+        let finish = if (group, kind) == ("batch", "Job") { Finish::of(object) } else { None };
+        let unhealthy = |message, failed| {
+            let pods = if matches!(group, "apps" | "batch") {
+                object["spec"]["selector"].clone()
+            } else {
+                Value::Null
+            };
+            Some(Box::new(Unhealthy { message, failed, pods }))
+        };
+        let observation = Self {
+            uid: metadata["uid"].as_str().unwrap_or_default().into(),
+            generation: metadata["generation"].as_i64().unwrap_or(0),
+            owner: labelled_owner(object),
+            content: metadata["annotations"][names::CONTENT].as_str().and_then(|text| text.parse().ok()),
+            fields: applied_digest(object),
+            terminating: !metadata["deletionTimestamp"].is_null(),
+            unhealthy: match health(group, kind, object) {
+                Health::Healthy => None,
+                Health::Waiting(message) => unhealthy(message, false),
+                Health::Failed(message) => unhealthy(message, true),
+            },
+            additions: additions(object).into(),
+            finish: finish.map(Box::new),
+        };
+        (observation, Version::of(object))
+    }
+
+    pub fn hand_additions(&self) -> Option<Digest> {
+        Digest::of_any(
+            &self.additions.iter().filter(|addition| is_person(&addition.manager)).collect::<Vec<_>>(),
+        )
+    }
+}

@@ -1,0 +1,100 @@
+//! What the operator needs on the cluster. It writes only what is missing or outdated, and only if it may.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{self, Instant};
+
+use super::StartError;
+use crate::{
+    AnyKind,
+    cluster::{ApiError, Client, Detail, Endpoint, Mode, Patch},
+    fields::{Rules, Update},
+    health::{Health, health},
+    names,
+};
+
+const ESTABLISH_WITHIN: Duration = Duration::from_secs(30);
+
+pub async fn ensure_namespace(client: &Client, name: &str) -> Result<(), StartError> {
+    let namespaces = Endpoint::collection("v1", "namespaces", None);
+    let outcome = match client.get(&namespaces.join(name), Detail::Metadata).await {
+        Ok(None) => {
+            client
+                .create(
+                    &namespaces,
+                    &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+                )
+                .await
+        }
+        // With narrow rights, the namespace is the installer's business.
+        Err(error) if error.is_forbidden() => return Ok(()),
+        outcome => outcome.map(Option::unwrap_or_default),
+    };
+    match outcome {
+        Err(error) if !error.is_conflict() => {
+            Err(StartError::new(format!("find or create the namespace {name}"), error))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub async fn ensure_crd(client: &Client, kind: &AnyKind) -> Result<(), StartError> {
+    let (name, declared) = (kind.api().crd_name(), kind.crd());
+    let endpoint = Endpoint::crds().join(&name);
+    let failed = |cause: &dyn ToString| StartError::new(format!("install the CRD {name}"), cause.to_string());
+    let content = |crd: &Value| crd["metadata"]["annotations"][names::CONTENT].clone();
+    let (deadline, mut may_write) = (Instant::now() + ESTABLISH_WITHIN, true);
+    loop {
+        let live = client.get(&endpoint, Detail::Whole).await.map_err(|error| failed(&error))?;
+        let state = match &live {
+            Some(live) if !may_write || content(live) == content(&declared) => {
+                // One that is being deleted waits for us to release its resources.
+                let deleted = live["metadata"]["deletionTimestamp"].is_string();
+                if deleted {
+                    Health::Healthy
+                } else {
+                    health("apiextensions.k8s.io", "CustomResourceDefinition", live)
+                }
+            }
+            _ => match write(client, &endpoint, &declared, live.as_ref()).await {
+                Err(error) if error.is_forbidden() && live.is_some() => {
+                    tracing::warn!(
+                        crd = name,
+                        "the CRD is of another version and may not be updated; status may lack fields"
+                    );
+                    may_write = false;
+                    continue;
+                }
+                Err(error) if !error.is_conflict() => return Err(failed(&error)),
+                _ => Health::Waiting("it keeps changing".into()),
+            },
+        };
+        match state {
+            Health::Healthy => return Ok(()),
+            Health::Waiting(_) if Instant::now() < deadline => time::sleep(Duration::from_millis(25)).await,
+            Health::Waiting(cause) | Health::Failed(cause) => return Err(failed(&cause)),
+        }
+    }
+}
+
+/// The CRD of an operator that this kind replaces is taken over in place, so its resources stay.
+async fn write(
+    client: &Client,
+    endpoint: &Endpoint,
+    declared: &Value,
+    live: Option<&Value>,
+) -> Result<(), ApiError> {
+    tracing::info!(crd = declared["metadata"]["name"].as_str(), "installing");
+    let mut body = declared.clone();
+    if let Some(live) = live {
+        let mut update = Update::new(declared, live, &Rules::default());
+        update.disown(|_| true);
+        if update.moves_fields() {
+            let patch = update.ownership_patch(&live["metadata"]["resourceVersion"]);
+            client.patch(endpoint, Patch::Merge(&patch), Mode::Write, Detail::Metadata).await?;
+        }
+        body = update.body(None);
+    }
+    client.patch(endpoint, Patch::Apply(&body), Mode::Write, Detail::Metadata).await.map(drop)
+}

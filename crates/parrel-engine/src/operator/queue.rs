@@ -1,0 +1,244 @@
+//! Decides which resource gets a pass when. One task owns all of this, so there are no locks.
+//!
+//! A resource has at most one pass at a time. Repairs have workers and connections of their own, so that a flood
+//! of installs cannot delay them.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::{
+    sync::mpsc::UnboundedReceiver,
+    task::{self, JoinError, JoinSet},
+    time::{self, Instant},
+};
+
+use super::resources::News;
+use crate::{
+    AnyKind,
+    cluster::{Client, Name},
+    observe::Wake,
+    owner::Owner,
+    reconcile::{Engine, Memory, Passed, Snapshot, reconcile},
+};
+
+const WORKERS_PER_LANE: usize = 24;
+const AFTER_PANIC: Duration = Duration::from_secs(30);
+/// Passes can be cut off at any point, so this is a courtesy and not a need.
+const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
+    /// A managed object changed.
+    Urgent,
+    /// The resource or its facts changed, or a retry is due.
+    Bulk,
+}
+
+struct Slot {
+    kind: usize,
+    resource: Arc<Snapshot>,
+    /// Taken while a pass runs.
+    memory: Option<Box<Memory>>,
+    wanted: Option<Lane>,
+    facts_changed: bool,
+    timer: Option<Instant>,
+    /// It went while a pass was running.
+    gone: bool,
+}
+
+struct Workers {
+    client: Client,
+    waiting: VecDeque<Owner>,
+    busy: usize,
+}
+
+pub struct Queue {
+    engine: Arc<Engine>,
+    kinds: Vec<AnyKind>,
+    slots: HashMap<Owner, Slot>,
+    /// Indexed by `Lane`.
+    lanes: [Workers; 2],
+    timers: BTreeSet<(Instant, Owner)>,
+    passes: JoinSet<Passed>,
+    running: HashMap<task::Id, (Owner, Lane)>,
+}
+
+impl Queue {
+    pub fn new(engine: Arc<Engine>, client: &Client, kinds: Vec<AnyKind>) -> Self {
+        Self {
+            engine,
+            kinds,
+            slots: HashMap::new(),
+            lanes: [(); 2].map(|()| Workers {
+                client: client.separate_lane(),
+                waiting: VecDeque::new(),
+                busy: 0,
+            }),
+            timers: BTreeSet::new(),
+            passes: JoinSet::new(),
+            running: HashMap::new(),
+        }
+    }
+
+    pub async fn run(
+        &mut self,
+        mut news: UnboundedReceiver<News>,
+        mut wakes: UnboundedReceiver<(Owner, Wake)>,
+    ) {
+        while let Ok(listed) = news.try_recv() {
+            self.hear(listed);
+        }
+        self.engine.store.release_unless(|owner| self.slots.contains_key(owner));
+        loop {
+            self.start_passes();
+            let next_timer = self.timers.first().copied();
+            tokio::select! {
+                Some(news) = news.recv() => self.hear(news),
+                Some((owner, wake)) = wakes.recv() => self.wake(owner, wake),
+                Some(outcome) = self.passes.join_next_with_id() => self.finish(outcome),
+                () = time::sleep_until(next_timer.map_or_else(Instant::now, |(when, _)| when)), if next_timer.is_some() => {
+                    if let Some((_, owner)) = self.timers.pop_first() {
+                        self.want(owner, Lane::Bulk);
+                    }
+                }
+                else => return,
+            }
+        }
+    }
+
+    pub async fn drain(mut self) {
+        let _ = time::timeout(GRACE, async { while self.passes.join_next().await.is_some() {} }).await;
+    }
+
+    fn hear(&mut self, news: News) {
+        match news {
+            News::Seen { kind, resource } => {
+                let owner = resource.owner;
+                let Some(slot) = self.slots.get_mut(&owner) else {
+                    let memory = Some(Box::default());
+                    let slot = Slot {
+                        kind,
+                        resource,
+                        memory,
+                        wanted: None,
+                        facts_changed: false,
+                        timer: None,
+                        gone: false,
+                    };
+                    self.slots.insert(owner, slot);
+                    return self.want(owner, Lane::Bulk);
+                };
+                let latest = Snapshot::latest(&slot.resource, &resource);
+                let changed = std::mem::take(&mut slot.gone) || !latest.is_like(&slot.resource);
+                slot.resource = latest;
+                if changed {
+                    self.want(owner, Lane::Bulk);
+                }
+            }
+            News::Gone(resource) => self.forget(resource.owner),
+            News::Listed { kind, names } => {
+                let is_listed = |slot: &Slot| {
+                    names.contains(&Name::new(slot.resource.id.namespace.as_deref(), &slot.resource.id.name))
+                };
+                let missing = self.slots.iter().filter(|(_, slot)| slot.kind == kind && !is_listed(slot));
+                for owner in missing.map(|(owner, _)| *owner).collect::<Vec<_>>() {
+                    self.forget(owner);
+                }
+            }
+        }
+    }
+
+    fn forget(&mut self, owner: Owner) {
+        self.set_timer(owner, None);
+        match self.slots.get_mut(&owner) {
+            Some(slot) if slot.memory.is_none() => slot.gone = true,
+            _ => drop(self.slots.remove(&owner)),
+        }
+    }
+
+    fn wake(&mut self, owner: Owner, wake: Wake) {
+        let Some(slot) = self.slots.get_mut(&owner) else { return };
+        slot.facts_changed |= wake == Wake::Facts;
+        self.want(owner, if wake == Wake::Objects { Lane::Urgent } else { Lane::Bulk });
+    }
+
+    fn want(&mut self, owner: Owner, lane: Lane) {
+        let Some(slot) = self.slots.get_mut(&owner) else { return };
+        if slot.wanted.is_none_or(|wanted| lane < wanted) {
+            slot.wanted = Some(lane);
+            if slot.memory.is_some() {
+                self.lanes[lane as usize].waiting.push_back(owner);
+            }
+        }
+    }
+
+    fn start_passes(&mut self) {
+        for lane in [Lane::Urgent, Lane::Bulk] {
+            while self.lanes[lane as usize].busy < WORKERS_PER_LANE {
+                let workers = &mut self.lanes[lane as usize];
+                let Some(owner) = workers.waiting.pop_front() else { break };
+                // One that moved to the urgent lane is still listed in the other.
+                let Some(slot) = self.slots.get_mut(&owner).filter(|slot| slot.wanted == Some(lane)) else {
+                    continue;
+                };
+                let Some(mut memory) = slot.memory.take() else { continue };
+                slot.wanted = None;
+                if std::mem::take(&mut slot.facts_changed) {
+                    memory.facts_changed();
+                }
+                let kind = self.kinds[slot.kind].clone();
+                let pass = reconcile(
+                    self.engine.clone(),
+                    workers.client.clone(),
+                    kind,
+                    slot.resource.clone(),
+                    memory,
+                );
+                workers.busy += 1;
+                self.running.insert(self.passes.spawn(pass).id(), (owner, lane));
+            }
+        }
+        self.lanes[0]
+            .client
+            .metrics()
+            .set_queued(self.lanes.iter().map(|workers| workers.waiting.len()).sum());
+    }
+
+    fn finish(&mut self, outcome: Result<(task::Id, Passed), JoinError>) {
+        let task = outcome.as_ref().map_or_else(JoinError::id, |(task, _)| *task);
+        let Some((owner, lane)) = self.running.remove(&task) else { return };
+        self.lanes[lane as usize].busy -= 1;
+        let Some(slot) = self.slots.get_mut(&owner).filter(|slot| !slot.gone) else {
+            self.slots.remove(&owner);
+            return;
+        };
+        let Passed { memory, resource, again } = outcome.map_or_else(
+            |error| {
+                tracing::error!(resource = %slot.resource.id, %error, "a pass failed");
+                Passed {
+                    memory: Box::default(),
+                    resource: slot.resource.clone(),
+                    again: Some(Instant::now() + AFTER_PANIC),
+                }
+            },
+            |(_, passed)| passed,
+        );
+        slot.memory = Some(memory);
+        slot.resource = Snapshot::latest(&slot.resource, &resource);
+        if let Some(lane) = slot.wanted.take() {
+            self.want(owner, lane);
+        }
+        self.set_timer(owner, again);
+    }
+
+    fn set_timer(&mut self, owner: Owner, when: Option<Instant>) {
+        let Some(slot) = self.slots.get_mut(&owner) else { return };
+        if let Some(earlier) = std::mem::replace(&mut slot.timer, when) {
+            self.timers.remove(&(earlier, owner));
+        }
+        self.timers.extend(when.map(|when| (when, owner)));
+    }
+}

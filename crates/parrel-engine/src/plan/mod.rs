@@ -1,0 +1,104 @@
+//! From the objects that a kind asks for to the stages that the engine applies.
+
+mod normalize;
+mod order;
+mod redact;
+mod staged;
+
+pub(crate) use order::Tier;
+use parrel_manifest::Object;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+pub(crate) use staged::{Planned, Staged, Target, holds_data};
+
+use crate::Problem;
+
+/// The objects that should exist for one resource.
+///
+/// Their order does not matter: the engine applies CRDs and Namespaces first, then configuration and RBAC, then
+/// workloads, then custom resources, then webhooks. [`Plan::then`] adds a wait of the kind's own.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// Each with the number of waits before it.
+    objects: Vec<(u16, Object)>,
+    waits: u16,
+    namespace: Option<String>,
+    about: About,
+}
+
+/// What a plan says besides its objects. It is kept with the revision.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct About {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    pub step: bool,
+    pub irreversible: bool,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub notes: Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl Plan {
+    /// An empty plan.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds an object. Of two with the same identity, the later one counts.
+    pub fn add(&mut self, object: Object) {
+        self.objects.push((self.waits, object));
+    }
+
+    /// Adds an object written as JSON. In Kubernetes' own kinds a null means "not set", so an `Option` can stand
+    /// for an optional field.
+    pub fn add_json(&mut self, body: Value) -> Result<(), Problem> {
+        self.add(Object::new(body)?);
+        Ok(())
+    }
+
+    /// Makes the objects added from here on wait until all those added so far are healthy.
+    pub fn then(&mut self) {
+        self.waits += 1;
+    }
+
+    /// Sets the namespace of objects that name none, and has it created if it is absent.
+    /// The default is the resource's own namespace, or `default` for a cluster-scoped resource.
+    pub fn set_namespace(&mut self, namespace: &str) {
+        self.namespace = Some(namespace.into());
+    }
+
+    /// Names what this plan installs. Once it is healthy, that is what has been [reached](crate::Context::reached).
+    pub fn set_version(&mut self, version: &str) {
+        self.about.version = Some(version.into());
+    }
+
+    /// Marks the plan as a step on the way to another: when it is healthy, the kind is asked again.
+    pub fn mark_step(&mut self) {
+        self.about.step = true;
+    }
+
+    /// Says that going back from this plan is unsafe, so a failure is reported and not rolled back.
+    pub fn mark_irreversible(&mut self) {
+        self.about.irreversible = true;
+    }
+
+    /// Keeps a value for the kind's [status](crate::Report::note).
+    pub fn note(&mut self, key: &str, value: impl Into<Value>) {
+        self.about.notes.insert(key.into(), value.into());
+    }
+
+    /// Reports something that looks wrong but stops nothing.
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.about.warnings.push(warning.into());
+    }
+}
+
+impl Extend<Object> for Plan {
+    fn extend<I: IntoIterator<Item = Object>>(&mut self, objects: I) {
+        for object in objects {
+            self.add(object);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Which objects go before which, and which must be healthy first.
+
+use parrel_manifest::{Object, items};
+use serde_json::Value;
+
+use crate::{cluster::builtin, names};
+
+/// The order within one part of a plan. Removal goes the other way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    Definitions,
+    Configuration,
+    /// The server refuses these, or removes them again, while what they name is missing.
+    Bindings,
+    Workloads,
+    CustomResources,
+    /// Policies, and webhooks that block nothing while their server is down.
+    Admission,
+    /// Webhooks and APIServices that break other requests until their server is up.
+    Served,
+}
+
+impl Tier {
+    const COUNT: u16 = Self::Served as u16 + 1;
+
+    pub fn of(group: &str, kind: &str, body: &Value) -> Self {
+        let early = body["metadata"]["annotations"][names::EARLY] == "true";
+        match (group, kind) {
+            ("apiextensions.k8s.io", _) | ("", "Namespace") => Self::Definitions,
+            ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => Self::Bindings,
+            ("", "Secret") if body["type"] == "kubernetes.io/service-account-token" => Self::Bindings,
+            ("apps" | "batch" | "autoscaling", _)
+            | ("", "Pod" | "ReplicationController")
+            | ("networking.k8s.io", "Ingress") => Self::Workloads,
+            ("apiregistration.k8s.io", _) if !early => Self::Served,
+            ("admissionregistration.k8s.io", _)
+                if !early && items(&body["webhooks"]).iter().any(fails_closed) =>
+            {
+                Self::Served
+            }
+            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Self::Admission,
+            _ if builtin::is_builtin(group) => Self::Configuration,
+            _ => Self::CustomResources,
+        }
+    }
+
+    pub fn stage(self, part: u16) -> u16 {
+        part * Self::COUNT + self as u16
+    }
+}
+
+fn fails_closed(webhook: &Value) -> bool {
+    webhook["failurePolicy"] != "Ignore" && !items(&webhook["rules"]).is_empty()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub stage: u16,
+    /// The first stage that waits for the object to be healthy.
+    pub needed_by: u16,
+}
+
+/// Custom resources do not wait for workloads, since a workload may need one of them in order to start.
+pub fn places(objects: &[(u16, Object)]) -> Vec<Place> {
+    let tier = |object: &Object| Tier::of(object.group(), object.kind(), object.body());
+    let mut places: Vec<_> = objects
+        .iter()
+        .map(|(part, object)| {
+            let needed_by = match tier(object) {
+                Tier::Definitions => Tier::Configuration.stage(*part),
+                _ => Tier::Definitions.stage(part + 1),
+            };
+            Place { stage: tier(object).stage(*part), needed_by }
+        })
+        .collect();
+    for (part, registration) in objects.iter().filter(|(_, object)| tier(object) == Tier::Served) {
+        let stage = Tier::Served.stage(*part);
+        for service in services(registration, objects) {
+            for ((_, workload), place) in objects.iter().zip(&mut places) {
+                if place.stage < stage && selects(service, workload) {
+                    place.needed_by = place.needed_by.min(stage);
+                }
+            }
+        }
+    }
+    places
+}
+
+/// The Services in the plan that a webhook configuration or an APIService names.
+fn services<'a>(registration: &'a Object, objects: &'a [(u16, Object)]) -> impl Iterator<Item = &'a Object> {
+    let body = registration.body();
+    let mut named: Vec<_> =
+        items(&body["webhooks"]).iter().map(|hook| &hook["clientConfig"]["service"]).collect();
+    named.push(&body["spec"]["service"]);
+    objects.iter().map(|(_, object)| object).filter(move |object| {
+        object.is("", "Service")
+            && named
+                .iter()
+                .any(|name| name["name"] == object.name() && name["namespace"].as_str() == object.namespace())
+    })
+}
+
+fn selects(service: &Object, workload: &Object) -> bool {
+    let labels = &workload.body()["spec"]["template"]["metadata"]["labels"];
+    let selector = service.body()["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());
+    workload.group() == "apps"
+        && workload.namespace() == service.namespace()
+        && selector.is_some_and(|selector| selector.iter().all(|(key, value)| labels[key] == *value))
+}

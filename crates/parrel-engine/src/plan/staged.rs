@@ -1,0 +1,366 @@
+//! A plan made ready to apply: every object named, scoped, labelled and given its stage.
+
+use std::collections::HashMap;
+
+use parrel_manifest::{Object, ObjectId, Origin, split_api_version};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
+
+use super::{About, Plan, normalize::normalize, order, redact::redact};
+use crate::{Problem, cluster::Served, digest::Digest, kind::World, names, owner::owner_of};
+
+/// What the engine must know of an object without loading its plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    pub id: ObjectId,
+    pub api_version: String,
+    pub plural: String,
+    pub stage: u16,
+    /// The first stage that waits for this object to be healthy.
+    pub needed_by: u16,
+    pub content: Digest,
+    /// It holds data, so only `Purge` deletes it.
+    pub keep: bool,
+    /// A Namespace that only has to exist: one that is someone else's is used as it is.
+    pub if_absent: bool,
+}
+
+impl Target {
+    pub fn is_job(&self) -> bool {
+        self.id.is("batch", "Job")
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Planned {
+    pub target: Target,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    origin: Option<Origin>,
+    /// Text takes a tenth of the memory of a tree.
+    body: Box<RawValue>,
+}
+
+impl Planned {
+    pub fn body(&self) -> Value {
+        serde_json::from_str(self.body.get()).unwrap_or_default()
+    }
+
+    /// The object and where it was written, to lead a message.
+    pub fn subject(&self) -> String {
+        subject(&self.target.id, self.origin.as_ref())
+    }
+}
+
+pub struct Staged {
+    /// In stage order.
+    pub objects: Vec<Planned>,
+    pub about: About,
+}
+
+impl Staged {
+    pub fn new(plan: Plan, resource: &ObjectId, world: &dyn World) -> Result<Self, Problem> {
+        let Plan { objects, namespace, mut about, .. } = plan;
+        if objects.is_empty() {
+            return Err(Problem::new(
+                "EmptyPlan",
+                "there is no object to install, so nothing is changed or pruned",
+            ));
+        }
+        let default_namespace = namespace.as_deref().or(resource.namespace.as_deref()).unwrap_or("default");
+        let mut kinds = Kinds { world, known: defined_in(&objects) };
+        let mut objects = distinct(objects, default_namespace, &mut kinds, &mut about.warnings)?;
+        if let Some(name) = &namespace
+            && !objects.iter().any(|(_, object)| object.is("", "Namespace") && object.name() == name)
+        {
+            objects.insert(
+                0,
+                (
+                    0,
+                    Object::new(
+                        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+                    )?,
+                ),
+            );
+        }
+
+        let places = order::places(&objects);
+        let (label, annotation) = (owner_of(resource).to_string(), resource.to_string());
+        let mut planned = Vec::with_capacity(objects.len());
+        for ((_, mut object), place) in objects.into_iter().zip(places) {
+            let target = Target {
+                id: object.id(),
+                api_version: object.api_version().into(),
+                plural: kinds.served(&object)?.plural.clone(),
+                stage: place.stage,
+                needed_by: place.needed_by,
+                content: Digest::of(object.body()),
+                keep: holds_data(&object.id(), object.body()),
+                if_absent: is_bare_namespace(&object),
+            };
+            object.set_label(names::OWNER, &label);
+            object.set_annotation(names::OWNER, &annotation);
+            object.set_annotation(names::CONTENT, &target.content.to_string());
+            let body = serde_json::value::to_raw_value(object.body()).map_err(Problem::invalid_manifest)?;
+            planned.push(Planned { target, origin: object.origin().cloned(), body });
+        }
+        planned.sort_by_key(|planned| planned.target.stage);
+        Ok(Self { objects: planned, about })
+    }
+
+    /// Equal for plans that would leave the cluster the same, however their files are arranged.
+    pub fn digest(&self) -> Digest {
+        let mut targets: Vec<_> = self.objects.iter().map(|planned| &planned.target).collect();
+        targets.sort_by_key(|target| &target.id);
+        let objects: Vec<_> =
+            targets.iter().map(|target| (target.content, target.stage, target.needed_by)).collect();
+        Digest::of(&(objects, &self.about.version, self.about.step))
+    }
+
+    pub fn redact(&self, problem: Problem) -> Problem {
+        problem.map_message(|message| redact(message, &self.objects))
+    }
+}
+
+/// Whether deleting the object could destroy what Parrel never made.
+pub fn holds_data(id: &ObjectId, body: &Value) -> bool {
+    body["metadata"]["annotations"][names::KEEP] == "true"
+        || id.is("apiextensions.k8s.io", "CustomResourceDefinition")
+        || (id.group.is_empty()
+            && ["Namespace", "PersistentVolume", "PersistentVolumeClaim"].contains(&id.kind.as_str()))
+}
+
+fn is_bare_namespace(object: &Object) -> bool {
+    let empty = |value: &Value| value.as_object().is_none_or(serde_json::Map::is_empty);
+    let metadata = &object.body()["metadata"];
+    object.is("", "Namespace") && empty(&metadata["labels"]) && empty(&metadata["annotations"])
+}
+
+fn subject(id: &ObjectId, origin: Option<&Origin>) -> String {
+    origin.map_or_else(|| id.to_string(), |origin| format!("{origin}: {id}"))
+}
+
+/// Scopes and normalises the objects, and keeps the later of two with one identity in the earlier one's place.
+fn distinct(
+    objects: Vec<(u16, Object)>,
+    default_namespace: &str,
+    kinds: &mut Kinds,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<(u16, Object)>, Problem> {
+    let mut distinct: Vec<(u16, Object)> = Vec::with_capacity(objects.len());
+    let mut positions = HashMap::new();
+    for (part, mut object) in objects {
+        let namespaced = kinds.served(&object)?.namespaced;
+        let namespace = namespaced.then(|| object.namespace().unwrap_or(default_namespace).to_owned());
+        object.set_namespace(namespace.as_deref());
+        let outcome = normalize(&mut object);
+        let subject = subject(&object.id(), object.origin());
+        let notes = outcome.map_err(|cause| Problem::invalid_manifest(format!("{subject}: {cause}")))?;
+        warnings.extend(notes.into_iter().map(|note| format!("{subject}: {note}")));
+        if let Some(field) = unaddressable(&object) {
+            return Err(Problem::invalid_manifest(format!(
+                "{subject}: {field} may not be . or .., or hold / or %"
+            )));
+        }
+
+        let position = *positions.entry(object.id()).or_insert(distinct.len());
+        match distinct.get_mut(position) {
+            None => distinct.push((part, object)),
+            Some((_, earlier)) if earlier.body() == object.body() => {}
+            Some((_, earlier)) => {
+                let place = earlier.origin().map(|origin| format!(" at {origin}")).unwrap_or_default();
+                warnings.push(format!("{subject}: replaces a different object of the same name{place}"));
+                *earlier = object;
+            }
+        }
+    }
+    Ok(distinct)
+}
+
+/// Such a name would address something else, so the server would never get to refuse it.
+fn unaddressable(object: &Object) -> Option<&'static str> {
+    let bad = |name: &str| name == "." || name == ".." || name.contains(['/', '%']);
+    [("metadata.name", object.name()), ("metadata.namespace", object.namespace().unwrap_or_default())]
+        .into_iter()
+        .find_map(|(field, name)| bad(name).then_some(field))
+}
+
+/// The kinds that a plan may use: those of its own CRDs, then the cluster's.
+struct Kinds<'a> {
+    world: &'a dyn World,
+    known: HashMap<(String, String), Served>,
+}
+
+fn defined_in(objects: &[(u16, Object)]) -> HashMap<(String, String), Served> {
+    let mut known = HashMap::new();
+    for (_, object) in objects {
+        let spec = &object.body()["spec"];
+        if let (Some(group), Some(kind)) = (spec["group"].as_str(), spec["names"]["kind"].as_str())
+            && let Some(served) = Served::by_crd(object, group, kind)
+        {
+            known.insert((group.into(), kind.into()), served);
+        }
+    }
+    known
+}
+
+impl Kinds<'_> {
+    fn served(&mut self, object: &Object) -> Result<Served, Problem> {
+        let (api_version, kind) = (object.api_version(), object.kind());
+        let (group, version) = split_api_version(api_version);
+        let served = match self.known.get(&(group.into(), kind.into())) {
+            Some(served) => Some(served.clone()),
+            None => self.world.needed(api_version, kind)?,
+        };
+        let cause = match served {
+            Some(served) if served.has_version(version) => return Ok(served),
+            Some(served) => format!(
+                "{api_version} is not served; the versions of {kind} are {}",
+                served.versions.join(", ")
+            ),
+            None => format!(
+                "the cluster has no kind {kind} in {api_version}; check the spelling, or install its CRD"
+            ),
+        };
+        let subject = subject(&object.id(), object.origin());
+        Err(Problem::new("UnknownKind", format!("{subject}: {cause}")).retry_slowly())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parrel_manifest::read_objects;
+
+    use super::*;
+    use crate::Facts;
+
+    fn stage_with(text: &str, finish: impl FnOnce(&mut Plan)) -> Result<Staged, Problem> {
+        let mut plan = Plan::new();
+        plan.extend(read_objects("app.yaml", text.as_bytes()).unwrap());
+        finish(&mut plan);
+        Staged::new(plan, &ObjectId::new("example.com", "App", Some("web"), "a"), &Facts::default())
+    }
+
+    fn stage(text: &str) -> Staged {
+        stage_with(text, |_| {}).unwrap()
+    }
+
+    fn names(staged: &Staged) -> Vec<String> {
+        staged.objects.iter().map(|planned| planned.target.id.to_string()).collect()
+    }
+
+    const APP: &str = "
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: closed},
+ webhooks: [{rules: [{}], clientConfig: {service: {name: hook, namespace: web}}}]}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: open},
+ webhooks: [{rules: [{}], failurePolicy: Ignore}]}
+---
+{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: dropped}}
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: hook}, spec: {template: {metadata: {labels: {app: hook}}}}}
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: other}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: b}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: hook}, spec: {selector: {app: hook}}}
+---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
+ spec: {group: example.com, scope: Cluster, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true}]}}
+";
+
+    #[test]
+    fn objects_are_scoped_and_ordered() {
+        let expected = [
+            "CustomResourceDefinition widgets.example.com",
+            "Service web/hook",
+            "RoleBinding web/b",
+            "Deployment web/hook",
+            "Deployment web/other",
+            "Widget w",
+            "MutatingWebhookConfiguration open",
+            "ValidatingWebhookConfiguration closed",
+        ];
+        assert_eq!(names(&stage(APP)), expected);
+    }
+
+    #[test]
+    fn a_webhook_that_fails_closed_waits_for_its_own_server_alone() {
+        let staged = stage(APP);
+        let waits_for = |name: &str| -> Vec<&str> {
+            let stage =
+                staged.objects.iter().find(|planned| planned.target.id.name == name).unwrap().target.stage;
+            let targets = staged.objects.iter().map(|planned| &planned.target);
+            targets.filter(|target| target.needed_by <= stage).map(|target| target.id.name.as_str()).collect()
+        };
+        assert_eq!(waits_for("closed"), ["widgets.example.com", "hook"]);
+        assert_eq!(waits_for("open"), ["widgets.example.com"]);
+    }
+
+    #[test]
+    fn a_later_part_waits_for_all_before_it() {
+        let staged = stage_with(APP, |plan| {
+            plan.then();
+            plan.add_json(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "last"}}))
+                .unwrap();
+        });
+        let objects = staged.unwrap().objects;
+        let (last, earlier) = objects.split_last().unwrap();
+        assert_eq!(last.target.id.name, "last");
+        assert!(earlier.iter().all(|planned| planned.target.needed_by <= last.target.stage));
+    }
+
+    #[test]
+    fn of_two_objects_with_one_name_the_later_counts() {
+        let map = |value: &str| {
+            format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, data: {{k: {value}}}}}\n---\n")
+        };
+        assert!(stage(&(map("x") + &map("x"))).about.warnings.is_empty());
+        let staged = stage(&(map("x") + &map("z")));
+        assert_eq!((staged.objects.len(), &staged.objects[0].body()["data"]["k"]), (1, &json!("z")));
+        assert_eq!(
+            staged.about.warnings,
+            ["app.yaml:3: ConfigMap web/a: replaces a different object of the same name at app.yaml:1"]
+        );
+    }
+
+    #[test]
+    fn the_digest_ignores_arrangement_but_not_content() {
+        let reversed: Vec<_> = APP.split("---").collect::<Vec<_>>().into_iter().rev().collect();
+        assert_eq!(stage(APP).digest(), stage(&reversed.join("---")).digest());
+        assert_ne!(stage(APP).digest(), stage(&APP.replace("name: other", "name: another")).digest());
+    }
+
+    #[test]
+    fn the_plans_namespace_only_has_to_exist() {
+        let staged = stage_with("{apiVersion: v1, kind: Service, metadata: {name: a}}", |plan| {
+            plan.set_namespace("x")
+        });
+        let staged = staged.unwrap();
+        assert_eq!(names(&staged), ["Namespace x", "Service x/a"]);
+        assert!(staged.objects[0].target.if_absent && staged.objects[0].target.keep);
+    }
+
+    #[test]
+    fn what_cannot_be_applied_is_refused_with_its_place() {
+        let refusal = |text: &str| stage_with(text, |_| {}).err().unwrap().to_string();
+        assert!(refusal("# nothing").contains("no object to install"));
+        assert!(
+            refusal("{apiVersion: v1, kind: Pod, metadata: {name: ../a}}")
+                .starts_with("app.yaml:1: Pod web/../a: metadata.name")
+        );
+        assert!(
+            refusal(&APP.replace("example.com/v1", "example.com/v2"))
+                .ends_with("the versions of Widget are v1")
+        );
+    }
+
+    #[test]
+    fn secret_values_are_masked_in_every_form() {
+        let staged =
+            stage(r#"{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: 'hun"ter2'}}"#);
+        let problem = staged.redact(Problem::new("X", r#"hun"ter2, "hun\"ter2", aHVuInRlcjI="#));
+        assert_eq!(problem.message(), r#"[redacted], "[redacted]", [redacted]"#);
+    }
+}

@@ -1,0 +1,173 @@
+//! From the resource's inputs to a recorded revision, or to the reason why there is none.
+
+use std::{collections::HashSet, sync::Arc};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::{runtime::Handle, task};
+
+use super::{
+    Pass,
+    check::Finding,
+    reservations::Reservation,
+    resource::Finalizer,
+    tally::Tallies,
+    world::{LiveWorld, Questions},
+};
+use crate::{
+    Problem,
+    digest::Digest,
+    kind::{Controls, History},
+    plan::Staged,
+    record::{Entry, Hint, Outcome, Packed, Revision, Role},
+};
+
+impl Pass {
+    /// Does nothing unless an input changed or a retry is due.
+    pub(super) async fn decide(&mut self) -> Option<Reservation> {
+        let is_decided = self.memory.decided == Some(self.resource.inputs);
+        let lacks_finalizer =
+            self.memory.refusal.is_none() && !self.memory.controls.suspend && !self.resource.has_finalizer();
+        if is_decided && !lacks_finalizer && !self.memory.decide_again.is_due() {
+            return None;
+        }
+        if !is_decided {
+            self.memory.decide_again.after(None);
+        }
+        self.memory.decided = Some(self.resource.inputs);
+        let outcome = self.revise().await;
+        self.memory.refusal = outcome.as_ref().err().cloned();
+        self.memory.decide_again.after(self.memory.refusal.as_ref().map(Problem::retry));
+        outcome.ok().flatten()
+    }
+
+    async fn revise(&mut self) -> Result<Option<Reservation>, Problem> {
+        let input = self.resource.input();
+        self.adopt_controls(self.kind.controls(&input)?);
+        if self.memory.controls.suspend {
+            return Ok(None);
+        }
+        let staged = self.make_plan().await?;
+        let digest = staged.digest();
+        let attempt = Digest::of(&(digest, self.kind.own_spec(input.spec), &self.memory.controls));
+        if self.record.rejected.take_if(|rejected| rejected.attempt != attempt).is_some() {
+            self.record_changed();
+        }
+        let is_rejected = self.record.rejected.is_some();
+        let stands = |current: &&mut Revision| {
+            current.digest == digest
+                && (current.attempt == attempt || !matches!(current.outcome, Outcome::Failed(_)))
+        };
+        if let Some(current) = self.record.revisions.last_mut().filter(stands) {
+            (current.attempt, current.about) = (attempt, staged.about);
+        } else if !is_rejected {
+            return self.start(staged, attempt).await.map(Some);
+        }
+        self.set_finalizer(Finalizer::Hold).await.map(|()| None)
+    }
+
+    fn adopt_controls(&mut self, controls: Controls) {
+        let handled = self.resource.status()["lastHandledReconcile"].as_str().map(String::from);
+        let asked = controls.reconcile.is_some() && controls.reconcile != handled;
+        let judged_anew =
+            self.memory.reported.is_some() && !controls.judge_drift_alike(&self.memory.controls);
+        for entry in self.record.inventory.iter_mut().filter(|_| asked || judged_anew) {
+            entry.applied.iter_mut().for_each(|applied| applied.fields = None);
+        }
+        if asked {
+            self.memory.tallies = Tallies::default();
+            self.record.inventory.iter_mut().for_each(|entry| entry.conceded.clear());
+            self.record_changed();
+        }
+        if controls.timeout() != self.memory.controls.timeout() {
+            self.memory.deadline = None;
+        }
+        self.memory.controls = controls;
+    }
+
+    /// On a thread of its own: a kind may be slow, and a panic in it costs only this resource.
+    async fn make_plan(&mut self) -> Result<Staged, Problem> {
+        let world = LiveWorld {
+            engine: self.engine.clone(),
+            client: self.client.clone(),
+            runtime: Handle::current(),
+            owner: self.owner,
+            questions: Mutex::<Questions>::default(),
+        };
+        let (kind, input) = (self.kind.clone(), self.resource.input());
+        let history = History { reached: self.record.reached().map(Into::into) };
+        let planning =
+            task::spawn_blocking(move || (kind.stage(input, &world, history), world.questions.into_inner()));
+        let (staged, questions) = planning.await.map_err(|_| {
+            Problem::new("InternalError", "the kind's code panicked; the operator's log has the place")
+        })?;
+        self.memory.questions = questions;
+        staged
+    }
+
+    async fn start(&mut self, staged: Staged, attempt: Digest) -> Result<Reservation, Problem> {
+        let reservation = self.reserve(&staged)?;
+        let findings = self.check(&staged).await.map_err(|problem| staged.redact(problem))?;
+        self.set_finalizer(Finalizer::Hold).await?;
+        let packed = self.begin(staged, attempt, None);
+        for index in 0..self.record.inventory.len() {
+            let entry = &self.record.inventory[index];
+            let failed = self
+                .observed(entry.id())
+                .is_some_and(|seen| seen.unhealthy.as_ref().is_some_and(|it| it.failed));
+            let entry = &mut self.record.inventory[index];
+            match findings.get(entry.id()) {
+                Some(Finding::Absent) => entry.hint = Hint::Absent,
+                Some(Finding::Unchecked) => entry.hint = Hint::Unchecked,
+                Some(Finding::Adoptable) => entry.adopted = true,
+                Some(Finding::Borrowed) => entry.role = Role::Borrowed,
+                Some(Finding::Ours) | None if failed && entry.target.is_job() => entry.hint = Hint::Rerun,
+                Some(Finding::Ours) | None => {}
+            }
+        }
+        self.save(Some(&packed)).await?;
+        Ok(reservation)
+    }
+
+    fn reserve(&self, staged: &Staged) -> Result<Reservation, Problem> {
+        let listed: HashSet<_> = self.record.inventory.iter().map(Entry::id).collect();
+        let targets = staged.objects.iter().map(|planned| &planned.target);
+        let new = targets
+            .filter(|target| !target.if_absent && !listed.contains(&target.id))
+            .map(|target| target.id.clone());
+        self.engine.reservations.reserve(new.collect(), &self.resource.id).map_err(|(object, holder)| {
+            Problem::new("Contended", format!("{object} is also wanted by {holder}, which goes first"))
+                .retry_soon()
+        })
+    }
+
+    /// Makes `staged` the current revision, in memory. Save the record, with what this returns, before any write.
+    pub(super) fn begin(&mut self, staged: Staged, attempt: Digest, restores: Option<u32>) -> Packed {
+        // Status remembers the count when the record has been lost.
+        let reported = self.resource.status()["revision"].as_u64().and_then(|number| number.try_into().ok());
+        let number = self
+            .record
+            .current()
+            .map(|current| current.number)
+            .or(reported)
+            .unwrap_or(0u32)
+            .saturating_add(1);
+        let packed = Packed::plan(&staged.objects);
+        let revision = Revision {
+            number,
+            digest: staged.digest(),
+            plan: packed.blob,
+            attempt,
+            started: Timestamp::now(),
+            outcome: Outcome::Pending,
+            restores,
+            about: staged.about.clone(),
+        };
+        tracing::info!(resource = %self.resource.id, revision = number, objects = staged.objects.len(), "applying");
+        self.record.begin(revision, &staged);
+        self.memory.plan = Some(Arc::new(staged));
+        self.memory.deadline = None;
+        self.memory.apply_again.after(None);
+        packed
+    }
+}

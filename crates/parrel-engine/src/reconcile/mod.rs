@@ -1,0 +1,233 @@
+//! One pass over one resource.
+//!
+//! A pass does what can be done now and ends; it never waits for a rollout. It may be cut off after any request,
+//! because each step starts from the record and the cluster, and a pass that finds nothing to do sends nothing.
+
+mod backoff;
+mod check;
+mod converge;
+mod decide;
+mod events;
+mod object;
+mod rebuild;
+mod remove;
+mod report;
+mod reservations;
+mod resource;
+mod settle;
+mod tally;
+mod uninstall;
+mod verdict;
+mod world;
+mod write;
+
+use std::sync::Arc;
+
+use backoff::Backoff;
+use futures::{StreamExt, stream};
+pub use reservations::Reservations;
+pub use resource::Snapshot;
+use tokio::time::Instant;
+
+use crate::{
+    AnyKind, Problem,
+    cluster::{Client, Discovery},
+    digest::Digest,
+    kind::Controls,
+    metrics::Counted,
+    observe::{ObjectWatch, Observer, PodWatch},
+    owner::Owner,
+    plan::Staged,
+    record::{Packed, Record, Store},
+};
+
+/// How many requests one resource has in flight. The client's own bound is higher, so one resource cannot fill it.
+const CONCURRENCY: usize = 8;
+
+/// What all passes share.
+pub struct Engine {
+    pub namespace: String,
+    pub discovery: Arc<Discovery>,
+    pub observer: Observer,
+    pub store: Store,
+    pub reservations: Reservations,
+}
+
+/// What is carried from one pass to the next. All of it can be lost.
+#[derive(Default)]
+pub struct Memory {
+    uid: Box<str>,
+    record: Option<Record>,
+    /// The last that could be read.
+    controls: Controls,
+    /// The inputs for which `refusal` is the answer.
+    decided: Option<Digest>,
+    /// Why those inputs did not become a revision.
+    refusal: Option<Problem>,
+    /// The current revision's plan, only while it is being applied.
+    plan: Option<Arc<Staged>>,
+    watches: Vec<ObjectWatch>,
+    pods: Vec<PodWatch>,
+    questions: world::Questions,
+    tallies: tally::Tallies,
+    decide_again: Backoff,
+    apply_again: Backoff,
+    /// When the pending revision has had its time.
+    deadline: Option<Instant>,
+    /// Until then a custom resource may be judged by the schema that its CRD had before our write.
+    schemas_settle: Option<Instant>,
+    unready_since: Option<Instant>,
+    reported: Option<(Instant, Counted)>,
+}
+
+impl Memory {
+    pub fn facts_changed(&mut self) {
+        self.decided = None;
+    }
+}
+
+pub struct Passed {
+    pub memory: Box<Memory>,
+    /// The resource as our last write to it left it.
+    pub resource: Arc<Snapshot>,
+    /// When to look again if nothing wakes it before.
+    pub again: Option<Instant>,
+}
+
+struct Pass {
+    engine: Arc<Engine>,
+    client: Client,
+    kind: AnyKind,
+    resource: Arc<Snapshot>,
+    owner: Owner,
+    record: Record,
+    memory: Box<Memory>,
+    sync: RecordSync,
+    /// What went wrong with objects in this pass.
+    problems: Vec<Problem>,
+    /// Objects that we deleted and that are still there, and why.
+    lingering: Vec<crate::status::Unready>,
+    again: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum RecordSync {
+    Saved,
+    /// It holds something that a restart must not lose.
+    Changed,
+    /// A write failed, so nothing more may be done until it has been read again.
+    Unknown,
+}
+
+pub async fn reconcile(
+    engine: Arc<Engine>,
+    client: Client,
+    kind: AnyKind,
+    resource: Arc<Snapshot>,
+    mut memory: Box<Memory>,
+) -> Passed {
+    client.metrics().count_reconcile(kind.api().kind());
+    if memory.uid != resource.uid {
+        *memory = Memory { uid: resource.uid.clone(), ..Memory::default() };
+    }
+    let mut pass = Pass {
+        record: Record::new(resource.id.clone()),
+        owner: resource.owner,
+        engine,
+        client,
+        kind,
+        resource,
+        memory,
+        sync: RecordSync::Saved,
+        problems: Vec::new(),
+        lingering: Vec::new(),
+        again: None,
+    };
+    Box::pin(pass.run()).await;
+    let Pass { mut memory, record, resource, sync, again, .. } = pass;
+    memory.record = (sync != RecordSync::Unknown).then_some(record);
+    Passed { memory, resource, again }
+}
+
+impl Pass {
+    async fn run(&mut self) {
+        let outcome = match self.open_record().await {
+            Ok(()) if self.resource.deleting => self.uninstall().await,
+            Ok(()) => self.advance().await,
+            Err(problem) => {
+                self.sync = RecordSync::Unknown;
+                Err(problem)
+            }
+        };
+        self.problems.extend(outcome.err());
+        if self.sync == RecordSync::Changed {
+            let saved = self.save(None).await;
+            self.problems.extend(saved.err());
+        }
+        if let Err(problem) = self.report().await {
+            tracing::warn!(resource = %self.resource.id, %problem, "status could not be written");
+            self.problems.push(problem);
+        }
+        let retry = self.problems.iter().map(Problem::retry).min();
+        let due = [self.memory.apply_again.after(retry), self.memory.decide_again.due()];
+        due.into_iter().flatten().for_each(|due| self.look_again_at(due));
+    }
+
+    async fn open_record(&mut self) -> Result<(), Problem> {
+        if let Some(record) = self.memory.record.take() {
+            self.record = record;
+            return Ok(());
+        }
+        self.memory.plan = None;
+        self.memory.decided = self.memory.decided.filter(|_| self.memory.refusal.is_some());
+        let installed = self.resource.has_finalizer();
+        self.record = self.engine.store.load(&self.client, &self.resource.id, installed).await?;
+        if installed && self.record.inventory.is_empty() {
+            self.record.inventory = self.rebuild_inventory().await?;
+        }
+        Ok(())
+    }
+
+    async fn advance(&mut self) -> Result<(), Problem> {
+        loop {
+            let _reserved = self.decide().await;
+            if self.sync == RecordSync::Unknown {
+                return Ok(());
+            }
+            if self.memory.controls.suspend {
+                self.memory.deadline = None;
+                return self.watch_inventory().await;
+            }
+            self.converge().await?;
+            if self.settle().await? == settle::Next::Wait {
+                return Ok(());
+            }
+            self.problems.clear();
+        }
+    }
+
+    async fn save(&mut self, plan: Option<&Packed>) -> Result<(), Problem> {
+        let saved = self.engine.store.save(&self.client, &mut self.record, plan).await;
+        self.sync = if saved.is_ok() { RecordSync::Saved } else { RecordSync::Unknown };
+        saved
+    }
+
+    fn record_changed(&mut self) {
+        if self.sync == RecordSync::Saved {
+            self.sync = RecordSync::Changed;
+        }
+    }
+
+    fn look_again_at(&mut self, when: Instant) {
+        self.again = Some(self.again.map_or(when, |again| again.min(when)));
+    }
+}
+
+/// The results, in order, with a bounded number under way at once.
+async fn concurrently<F: Future>(work: Vec<F>) -> Vec<F::Output> {
+    let numbered: Vec<_> =
+        work.into_iter().enumerate().map(|(index, work)| async move { (index, work.await) }).collect();
+    let mut results: Vec<_> = stream::iter(numbered).buffer_unordered(CONCURRENCY).collect().await;
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

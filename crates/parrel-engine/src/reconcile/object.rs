@@ -1,0 +1,195 @@
+//! What checking, writing and removing one object have in common.
+
+use std::sync::Arc;
+
+use parrel_manifest::{ObjectId, items};
+use serde_json::Value;
+
+use super::Pass;
+use crate::{
+    Problem,
+    cluster::{ApiError, Detail, Endpoint, Query},
+    fields::{Cause, Rules, Update, replicas_in_question},
+    kind::Drift,
+    names,
+    observe::{ObjectWatch, Observation},
+    owner::{Listed, Standing, names_resource, standing},
+    plan::{Planned, Target},
+    record::{Entry, Role},
+};
+
+/// By what right a live object may be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Title {
+    Ours,
+    Adopted,
+    /// Someone else's Namespace, which is used and not written.
+    Borrowed,
+}
+
+impl Pass {
+    pub(super) fn watch_of(&self, id: &ObjectId) -> Option<&ObjectWatch> {
+        self.memory.watches.iter().find(|watch| watch.is_of(id))
+    }
+
+    pub(super) fn observed(&self, id: &ObjectId) -> Option<Arc<Observation>> {
+        Some(self.watch_of(id)?.get(id)?.0)
+    }
+
+    /// Starts to watch the types of these entries, and waits for their first lists.
+    pub(super) async fn watch(&mut self, entries: &[usize]) -> Vec<Problem> {
+        let mut unlisted: Vec<(ObjectWatch, &Target)> = Vec::new();
+        for target in entries.iter().map(|index| &self.record.inventory[*index].target) {
+            let watch =
+                self.watch_of(&target.id).cloned().unwrap_or_else(|| self.engine.observer.objects(target));
+            if self.watch_of(&target.id).is_none() {
+                self.memory.watches.push(watch.clone());
+            }
+            if !watch.is_listed() && !unlisted.iter().any(|(other, _)| other.is_of(&target.id)) {
+                unlisted.push((watch, target));
+            }
+        }
+        let mut problems = Vec::new();
+        for (watch, target) in unlisted {
+            problems.extend(
+                watch.listed().await.err().map(|error| error.problem(format!("watching {}", target.plural))),
+            );
+        }
+        problems
+    }
+
+    /// The object at a version that is served, whichever it was applied at.
+    pub(super) fn endpoint(&self, target: &Target) -> Endpoint {
+        let api_version = self.engine.discovery.living_version(&target.api_version, &target.id.kind);
+        Endpoint::collection(&api_version, &target.plural, target.id.namespace.as_deref())
+            .join(&target.id.name)
+    }
+
+    /// Reads the object, and corrects what the watch said of it.
+    pub(super) async fn read(&self, target: &Target) -> Result<Option<Value>, ApiError> {
+        let before = self.observed(&target.id);
+        let live = self.client.get(&self.endpoint(target), Detail::Whole).await?;
+        match (self.watch_of(&target.id), &live, before) {
+            (Some(watch), Some(live), _) => drop(watch.note(live)),
+            (Some(watch), None, Some(before)) => watch.forget(&target.id, &before.uid),
+            _ => {}
+        }
+        Ok(live)
+    }
+
+    pub(super) async fn title(
+        &self,
+        planned: &Planned,
+        live: &Value,
+        listed: Listed<'_>,
+    ) -> Result<Title, Problem> {
+        let (id, adopt) = (&planned.target.id, self.memory.controls.adopt);
+        let how_to_adopt = if self.kind.api().controls_in_spec {
+            "spec.adopt: true"
+        } else {
+            "the annotation parrel.dev/adopt: \"true\""
+        };
+        let cause = match standing(live, &self.resource.id, listed) {
+            Standing::Ours => return Ok(Title::Ours),
+            _ if planned.target.if_absent => return Ok(Title::Borrowed),
+            Standing::Inherited => return Ok(Title::Adopted),
+            Standing::Foreign if adopt => return Ok(Title::Adopted),
+            Standing::Foreign => {
+                format!("exists and was not made for this resource; set {how_to_adopt} to take it over")
+            }
+            Standing::Rival { owner, name } => {
+                let record = match owner {
+                    Some(owner) => self.engine.store.peek(&self.client, owner).await?,
+                    None => None,
+                };
+                if record.is_some_and(|record| record.with_role(Role::Wanted).any(|entry| entry.id() == id)) {
+                    format!("belongs to {name}")
+                } else if adopt {
+                    return Ok(Title::Adopted);
+                } else {
+                    format!("belongs to {name}, which no longer wants it; set {how_to_adopt} to take it over")
+                }
+            }
+        };
+        Err(Problem::new("OwnershipConflict", format!("{} {cause}", planned.subject())).retry_slowly())
+    }
+
+    pub(super) async fn rules(
+        &self,
+        declared: &Value,
+        live: &Value,
+        target: &Target,
+        entry: Option<&Entry>,
+    ) -> Result<Rules<'_>, ApiError> {
+        let mut conceded = entry.map(|entry| entry.conceded.clone()).unwrap_or_default();
+        conceded.extend(self.memory.tallies.lost(&target.id));
+        Ok(Rules {
+            ignored: self.memory.controls.ignored(&target.id),
+            conceded,
+            autoscaled: replicas_in_question(declared, live) && self.is_autoscaled(&target.id).await?,
+            strict: self.memory.controls.drift == Drift::Strict,
+        })
+    }
+
+    async fn is_autoscaled(&self, id: &ObjectId) -> Result<bool, ApiError> {
+        let autoscalers =
+            Endpoint::collection("autoscaling/v2", "horizontalpodautoscalers", id.namespace.as_deref());
+        let mut found = false;
+        let note = |autoscaler: Value| {
+            let target = &autoscaler["spec"]["scaleTargetRef"];
+            found |= target["kind"] == id.kind && target["name"] == id.name;
+        };
+        match self.client.list(&autoscalers, &Query::default(), Detail::Whole, note).await {
+            Err(error) if !error.is_forbidden() => Err(error),
+            _ => Ok(found),
+        }
+    }
+}
+
+/// The update of an object, which on adoption also cuts it loose from its former owner.
+pub fn update<'a>(
+    declared: &Value,
+    live: &'a Value,
+    rules: &Rules,
+    title: Title,
+    resource: &ObjectId,
+) -> Update<'a> {
+    let mut update = Update::new(declared, live, rules);
+    if !items(&live["metadata"]["ownerReferences"]).is_empty() {
+        let made_for_us = |reference: &Value| names_resource(reference, live, resource);
+        update.disown(|reference| {
+            made_for_us(reference) || (title == Title::Adopted && reference["controller"] == true)
+        });
+    }
+    update
+}
+
+/// A Job cannot be changed, so a changed one is deleted and made again.
+pub fn needs_replacing(target: &Target, entry: Option<&Entry>, live: &Value, update: &Update) -> bool {
+    let is_current = entry.is_some_and(|entry| {
+        entry.applied.as_ref().is_some_and(|applied| {
+            applied.content == target.content && live["metadata"]["uid"] == *applied.uid
+        })
+    });
+    let differs = match live["metadata"]["annotations"][names::CONTENT].as_str() {
+        Some(content) => content != target.content.to_string(),
+        None => update.differences.iter().any(|difference| {
+            difference.path.names().starts_with(&["spec", "template"])
+                && !matches!(difference.cause, Cause::Taken(_))
+        }),
+    };
+    target.is_job() && differs && !is_current
+}
+
+/// A body that creates the object, and is refused with a conflict if there is one. No object is at version 1.
+pub fn creation(mut declared: Value) -> Value {
+    declared["metadata"]["resourceVersion"] = "1".into();
+    declared
+}
+
+/// Where to send the plan's own body, which is of one version.
+pub fn declared_endpoint(target: &Target, body: &Value) -> Endpoint {
+    let metadata = &body["metadata"];
+    Endpoint::collection(&target.api_version, &target.plural, metadata["namespace"].as_str())
+        .join(metadata["name"].as_str().unwrap_or_default())
+}

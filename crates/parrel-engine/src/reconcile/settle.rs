@@ -1,0 +1,162 @@
+//! The end of a revision: it becomes healthy and prunes, or it fails and goes back.
+
+use jiff::SignedDuration;
+use tokio::time::Instant;
+
+use super::{Pass, events::Event, report::waiting_for};
+use crate::{
+    Problem,
+    cluster::ApiError,
+    observe::Finish,
+    plan::Staged,
+    problem::Retry,
+    record::{Hint, Outcome, Rejection, Revision, Role},
+};
+
+pub const TIMED_OUT: &str = "TimedOut";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    Wait,
+    /// There is a new revision to apply, or a next step to ask for.
+    GoOn,
+}
+
+impl Pass {
+    pub(super) async fn settle(&mut self) -> Result<Next, Problem> {
+        let Some(outcome) = self.record.current().map(|current| current.outcome.clone()) else {
+            return Ok(Next::Wait);
+        };
+        let is_there = self.problems.is_empty()
+            && self.record.with_role(Role::Wanted).all(|entry| self.is_healthy(entry));
+        match outcome {
+            Outcome::Healthy => self.prune().await,
+            _ if is_there => return self.succeed().await,
+            Outcome::Pending => {
+                if let Some(failure) = self.failure().await {
+                    return self.fail(failure).await;
+                }
+            }
+            Outcome::Failed(_) => {}
+        }
+        Ok(Next::Wait)
+    }
+
+    async fn succeed(&mut self) -> Result<Next, Problem> {
+        let is_first = self.record.last_healthy().is_none();
+        self.prune().await;
+        self.record
+            .inventory
+            .iter_mut()
+            .for_each(|entry| (entry.adopted, entry.hint) = (false, Hint::Nothing));
+        self.memory.deadline = None;
+        let objects = self.record.with_role(Role::Wanted).count();
+        let Some(current) = self.record.revisions.last_mut() else { return Ok(Next::Wait) };
+        current.outcome = Outcome::Healthy;
+        let version =
+            current.about.version.as_ref().map(|version| format!(" ({version})")).unwrap_or_default();
+        let message =
+            format!("revision {}{version} is healthy, with {}", current.number, count(objects, "object"));
+        let (is_rollback, is_step) = (current.restores.is_some(), current.about.step);
+        self.save(None).await?;
+        if is_rollback {
+            return Ok(Next::Wait);
+        }
+        self.emit(vec![Event::normal(if is_first { "Installed" } else { "Upgraded" }, message)]).await;
+        if is_step {
+            self.memory.decided = None;
+        }
+        Ok(if is_step { Next::GoOn } else { Next::Wait })
+    }
+
+    /// Why the pending revision cannot succeed, once that is certain.
+    async fn failure(&mut self) -> Option<Problem> {
+        if let Some(wrong) =
+            Problem::gravest(&self.problems).filter(|problem| problem.retry() == Retry::Never)
+        {
+            return Some(wrong);
+        }
+        // Time in which the server was away, or the operator was, says nothing about the revision.
+        if self.problems.iter().any(|problem| problem.reason() == ApiError::OVERLOAD) {
+            self.memory.deadline = None;
+        }
+        let timeout = self.memory.controls.timeout();
+        let deadline = *self.memory.deadline.get_or_insert_with(|| Instant::now() + timeout);
+        let failed =
+            self.unhealthy().any(|(entry, unhealthy)| unhealthy.failed && entry.hint == Hint::Written);
+        if !failed && Instant::now() < deadline {
+            self.look_again_at(deadline);
+            return None;
+        }
+        self.watch_pods().await;
+        let cause = Problem::gravest(&self.problems)
+            .map_or_else(|| waiting_for(&self.unready()), |problem| problem.message().into());
+        Some(if failed {
+            Problem::new("Failed", cause)
+        } else {
+            Problem::new(TIMED_OUT, self.timed_out(&cause))
+        })
+    }
+
+    pub(super) fn timed_out(&self, cause: &str) -> String {
+        let timeout = SignedDuration::try_from(self.memory.controls.timeout()).unwrap_or(SignedDuration::MAX);
+        format!("not healthy within {timeout:#}: {cause}")
+    }
+
+    /// Nothing is uninstalled. With no revision to go back to, the failed one stays and may yet become healthy.
+    async fn fail(&mut self, cause: Problem) -> Result<Next, Problem> {
+        let way_back = match self.way_back().cloned() {
+            Some(good) => self.plan_back_to(&good).await?.map(|staged| (good.number, staged)),
+            None => None,
+        };
+        let Some(failed) = self.record.revisions.last_mut() else { return Ok(Next::Wait) };
+        failed.outcome = Outcome::Failed(cause.clone());
+        let (attempt, revision) = (failed.attempt, failed.number);
+        let Some((good, staged)) = way_back else {
+            self.record_changed();
+            return Ok(Next::Wait);
+        };
+        self.record.rejected = Some(Rejection { attempt, revision, cause });
+        let packed = self.begin(staged, attempt, Some(good));
+        for entry in &mut self.record.inventory {
+            // They all ran when that revision became healthy.
+            if entry.role == Role::Wanted && entry.target.is_job() {
+                entry.finish = Some(Finish::Succeeded);
+            }
+        }
+        self.save(Some(&packed)).await?;
+        Ok(Next::GoOn)
+    }
+
+    fn way_back(&self) -> Option<&Revision> {
+        let (good, current) = (self.record.last_healthy()?, self.record.current()?);
+        let mut since = self.record.revisions.iter().filter(|revision| revision.number > good.number);
+        let is_safe = self.memory.controls.rolls_back() && !since.any(|revision| revision.about.irreversible);
+        (is_safe && current.restores.is_none() && current.digest != good.digest).then_some(good)
+    }
+
+    /// CRDs and claims stay as the failed revision left them: an older schema drops stored fields, and a volume
+    /// cannot shrink.
+    async fn plan_back_to(&mut self, good: &Revision) -> Result<Option<Staged>, Problem> {
+        let Some(mut staged) = self.load_plan(good).await? else { return Ok(None) };
+        let failed = self.current_plan().await?;
+        let one_way = failed.objects.iter().filter(|newer| {
+            matches!(newer.target.id.kind.as_str(), "CustomResourceDefinition" | "PersistentVolumeClaim")
+                && self
+                    .observed(&newer.target.id)
+                    .is_some_and(|seen| seen.content == Some(newer.target.content))
+        });
+        for newer in one_way {
+            if let Some(older) = staged.objects.iter_mut().find(|older| older.target.id == newer.target.id) {
+                let place = (older.target.stage, older.target.needed_by);
+                *older = newer.clone();
+                (older.target.stage, older.target.needed_by) = place;
+            }
+        }
+        Ok(Some(staged))
+    }
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

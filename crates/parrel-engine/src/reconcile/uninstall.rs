@@ -1,0 +1,68 @@
+//! What happens when the resource is deleted. It needs only the record: not the source, nor a valid spec.
+
+use super::{Pass, RecordSync, events::Event, remove::kept_events, resource::Finalizer};
+use crate::{
+    Problem,
+    cluster::{Detail, Endpoint},
+    kind::DeletionPolicy,
+    problem::first_few,
+    record::Role,
+};
+
+impl Pass {
+    pub(super) async fn uninstall(&mut self) -> Result<(), Problem> {
+        self.memory.refusal = None;
+        self.memory.decide_again.after(None);
+        if !self.resource.has_finalizer() {
+            return self.set_finalizer(Finalizer::Release).await;
+        }
+        // A deletion policy that cannot be read may have meant `Orphan`, so this waits for it to be put right.
+        self.memory.controls = self.kind.controls(&self.resource.input())?;
+        if self.record.orphaned || self.is_orphaning().await? {
+            return self.orphan().await;
+        }
+
+        self.record.inventory.retain(|entry| entry.role != Role::Borrowed);
+        for entry in self.record.inventory.iter_mut().filter(|entry| entry.role == Role::Wanted) {
+            entry.role = Role::Leftover;
+        }
+        self.set_aside().await;
+        self.remove_leftovers().await;
+        // The stored inventory is a superset of what is left, which is all that a restart needs.
+        self.sync = RecordSync::Saved;
+        if self.record.with_role(Role::Leftover).next().is_some() {
+            return Ok(());
+        }
+        let kept: Vec<_> = self.record.with_role(Role::Kept).map(|entry| entry.id().clone()).collect();
+        let but = if kept.is_empty() { String::new() } else { format!(" but {}", first_few(&kept, 3, ", ")) };
+        let mut events = kept_events(&kept);
+        events.push(Event::normal("Uninstalled", format!("removed every object{but}")));
+        self.emit(events).await;
+        self.engine.store.delete(&self.client, self.owner).await?;
+        self.set_finalizer(Finalizer::Release).await
+    }
+
+    async fn is_orphaning(&self) -> Result<bool, Problem> {
+        if self.resource.orphaning || self.memory.controls.deletion_policy == DeletionPolicy::Orphan {
+            return Ok(true);
+        }
+        // Deleting a CRD deletes its resources, and whoever does that is removing Parrel, not their software.
+        let name = self.kind.api().crd_name();
+        let crd = self.client.get(&Endpoint::crds().join(&name), Detail::Metadata).await;
+        let crd = crd.map_err(|error| error.problem(format!("CustomResourceDefinition {name}")))?;
+        Ok(crd.is_none_or(|crd| crd["metadata"]["deletionTimestamp"].is_string()))
+    }
+
+    /// The decision is recorded first and the record goes last, because the sign of `--cascade=orphan` does not last.
+    async fn orphan(&mut self) -> Result<(), Problem> {
+        if !self.record.orphaned {
+            self.record.orphaned = true;
+            self.record.inventory.iter_mut().for_each(|entry| entry.role = Role::Kept);
+            self.record.revisions.clear();
+            self.save(None).await?;
+        }
+        self.emit(vec![Event::normal("Orphaned", "left every object running")]).await;
+        self.set_finalizer(Finalizer::Release).await?;
+        self.engine.store.delete(&self.client, self.owner).await
+    }
+}

@@ -1,0 +1,156 @@
+//! Making one object as its plan declares it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    Pass,
+    check::Refusal,
+    object::{Title, creation, declared_endpoint, needs_replacing, update},
+};
+use crate::{
+    cluster::{ApiError, Detail, Mode, Patch, Version},
+    fields::{Contest, Difference, Rules, Update},
+    observe::Observation,
+    plan::{Planned, Target},
+    record::{Applied, Entry, Hint},
+};
+
+/// How often the object may change under our hands before the pass gives way.
+const TRIES: usize = 6;
+
+pub enum Written {
+    InPlace {
+        applied: Applied,
+        change: Change,
+        conceded: Vec<Contest>,
+    },
+    Borrowed,
+    /// It is being deleted, and can be made again only when it has gone.
+    Terminating,
+}
+
+pub enum Change {
+    None,
+    Created,
+    Adopted,
+    Updated(Vec<Difference>),
+}
+
+impl Pass {
+    pub(super) async fn write(&self, planned: &Planned, entry: &Entry) -> Result<Written, Refusal> {
+        let mut hint = entry.hint;
+        let mut outcome = self.try_write(planned, entry, &mut hint).await;
+        for _ in 1..TRIES {
+            match &outcome {
+                Err(Refusal::Server(error)) if error.is_conflict() => {
+                    outcome = self.try_write(planned, entry, &mut hint).await
+                }
+                _ => break,
+            }
+        }
+        outcome
+    }
+
+    /// Every request has a precondition, so a conflict means only "look again".
+    async fn try_write(&self, planned: &Planned, entry: &Entry, hint: &mut Hint) -> Result<Written, Refusal> {
+        let (target, declared) = (&planned.target, planned.body());
+        let live = if *hint == Hint::Absent {
+            *hint = Hint::Nothing;
+            None
+        } else {
+            self.read(target).await?
+        };
+        let Some(live) = live else { return Ok(self.create(target, &declared).await?) };
+
+        let title = self.title(planned, &live, entry.listed()).await.map_err(Refusal::Ownership)?;
+        if title == Title::Borrowed {
+            return Ok(Written::Borrowed);
+        }
+        if !live["metadata"]["deletionTimestamp"].is_null() {
+            return Ok(Written::Terminating);
+        }
+        let rules = self.rules(&declared, &live, target, Some(entry)).await?;
+        let mut update = update(&declared, &live, &rules, title, &self.resource.id);
+        if *hint == Hint::Rerun || needs_replacing(target, Some(entry), &live, &update) {
+            let uid = live["metadata"]["uid"].as_str().unwrap_or_default();
+            let held = self.client.delete(&self.endpoint(target), uid, Version::of(&live)).await?;
+            *hint = Hint::Nothing;
+            return Ok(if held.is_some() {
+                Written::Terminating
+            } else {
+                self.create(target, &declared).await?
+            });
+        }
+
+        let conceded = update.conceded.clone();
+        let residue = entry.applied.as_ref().and_then(|applied| applied.residue);
+        if !update.is_needed(residue) {
+            return Ok(Written::InPlace {
+                applied: self.note(target, &declared, &live, &rules),
+                change: Change::None,
+                conceded,
+            });
+        }
+        let result = self.send(target, &mut update, &live).await?;
+        let change = match title {
+            Title::Adopted => Change::Adopted,
+            _ if Version::of(&result) == Version::of(&live) => Change::None,
+            _ => Change::Updated(update.differences_that_went(&Update::new(&declared, &result, &rules))),
+        };
+        Ok(Written::InPlace { applied: self.note(target, &declared, &result, &rules), change, conceded })
+    }
+
+    async fn create(&self, target: &Target, declared: &Value) -> Result<Written, ApiError> {
+        let created = self.apply(target, &creation(declared.clone())).await?;
+        let applied = self.note(target, declared, &created, &Rules::default());
+        Ok(Written::InPlace { applied, change: Change::Created, conceded: Vec::new() })
+    }
+
+    async fn send(&self, target: &Target, update: &mut Update<'_>, live: &Value) -> Result<Value, ApiError> {
+        let mut version = live["metadata"]["resourceVersion"].clone();
+        let mut must_move = update.moves_fields();
+        loop {
+            if must_move {
+                let patch = update.ownership_patch(&version);
+                let moved = self
+                    .client
+                    .patch(&self.endpoint(target), Patch::Merge(&patch), Mode::Write, Detail::Metadata)
+                    .await?;
+                version = moved["metadata"]["resourceVersion"].clone();
+            }
+            match self.apply(target, &update.body(Some(&version))).await {
+                Err(error)
+                    if error.is_unprocessable()
+                        && update.clear_alternatives(&error.fields().collect::<Vec<_>>()) =>
+                {
+                    must_move = true;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn apply(&self, target: &Target, body: &Value) -> Result<Value, ApiError> {
+        self.client
+            .patch(&declared_endpoint(target, body), Patch::Apply(body), Mode::Write, Detail::Whole)
+            .await
+    }
+
+    /// Takes `live` as the state to hold the object to from now on.
+    fn note(&self, target: &Target, declared: &Value, live: &Value, rules: &Rules) -> Applied {
+        let seen = match self.watch_of(&target.id) {
+            Some(watch) => watch.note(live),
+            None => Arc::new(Observation::of(&target.id.group, &target.id.kind, live).0),
+        };
+        Applied {
+            uid: seen.uid.clone(),
+            content: target.content,
+            generation: seen.generation,
+            fields: seen.fields,
+            residue: Update::new(declared, live, rules).residue(),
+            tolerated: seen.hand_additions().filter(|_| rules.strict),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Compressed JSON, whole or in parts that each fit a Secret.
+
+use std::io::{Read, Write};
+
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::digest::Digest;
+
+const PART: usize = 768 * 1024;
+
+/// Where some compressed bytes are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blob {
+    pub digest: Digest,
+    /// How many Secrets of its own it has; 0 if it is in the record's head.
+    pub parts: usize,
+}
+
+pub struct Packed {
+    pub blob: Blob,
+    pub bytes: Vec<u8>,
+}
+
+impl Packed {
+    /// A small plan rides in the head, which saves a request. Heads are listed at start, so a large one does not.
+    pub fn plan(plan: &impl Serialize) -> Self {
+        Self::new(plan, 8 * 1024)
+    }
+
+    pub(super) fn state(state: &impl Serialize) -> Self {
+        Self::new(state, PART)
+    }
+
+    fn new(value: &impl Serialize, most_in_head: usize) -> Self {
+        // Neither our types nor a Vec can fail here. If they did, the digest would be of bytes that do not unpack.
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+        let _ = encoder.write_all(&serde_json::to_vec(value).unwrap_or_default());
+        let bytes = encoder.finish().unwrap_or_default();
+        let parts = if bytes.len() <= most_in_head { 0 } else { bytes.len().div_ceil(PART) };
+        Self { blob: Blob { digest: Digest::of_bytes(&bytes), parts }, bytes }
+    }
+
+    pub(super) fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        self.bytes.chunks(PART).take(self.blob.parts)
+    }
+}
+
+pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let mut json = Vec::new();
+    GzDecoder::new(bytes).read_to_end(&mut json).ok()?;
+    serde_json::from_slice(&json).ok()
+}

@@ -1,0 +1,229 @@
+//! What the engine remembers of a resource. It is written before the objects, so a crash leaves nothing untracked.
+//!
+//! These types are the stored format. A field may be added with a default; none may change its meaning.
+
+mod blob;
+mod store;
+
+use std::collections::HashMap;
+
+pub use blob::{Blob, Packed};
+use jiff::Timestamp;
+use parrel_manifest::ObjectId;
+use serde::{Deserialize, Serialize};
+pub use store::Store;
+
+use crate::{
+    Problem,
+    digest::Digest,
+    fields::Contest,
+    observe::Finish,
+    owner::Listed,
+    plan::{About, Staged, Target},
+};
+
+/// The last healthy revision stays too, however old it is.
+const REVISIONS_KEPT: usize = 5;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub resource: ObjectId,
+    /// Oldest first. The last is the one that the cluster is held to.
+    pub revisions: Vec<Revision>,
+    /// In stage order.
+    pub inventory: Vec<Entry>,
+    /// What was rolled back, so that it is not tried again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<Rejection>,
+    /// The resource is being deleted, and its objects are to stay.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub orphaned: bool,
+    #[serde(skip)]
+    stored: Option<store::Stored>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Revision {
+    pub number: u32,
+    pub digest: Digest,
+    pub plan: Blob,
+    /// The digest of the plan, the spec and the controls: what must change for a failure to be tried again.
+    pub attempt: Digest,
+    pub started: Timestamp,
+    pub outcome: Outcome,
+    /// For a rollback, the revision that it goes back to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restores: Option<u32>,
+    pub about: About,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Pending,
+    Healthy,
+    Failed(Problem),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rejection {
+    pub attempt: Digest,
+    pub revision: u32,
+    pub cause: Problem,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub target: Target,
+    pub role: Role,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Applied>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finish: Option<Finish>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conceded: Vec<Contest>,
+    /// It ran before we came, and no revision with it has been healthy yet, so a rollback must not prune it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
+    #[serde(skip)]
+    pub hint: Hint,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    Wanted,
+    /// Wanted, but someone else's Namespace serves.
+    Borrowed,
+    /// To be pruned once the current revision is healthy.
+    Leftover,
+    /// No longer wanted, but it holds data.
+    Kept,
+}
+
+/// The object as our last apply left it. Any departure from this means "look closer".
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Applied {
+    pub uid: Box<str>,
+    pub content: Digest,
+    pub generation: i64,
+    pub fields: Option<Digest>,
+    /// See [`crate::fields::Update::residue`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub residue: Option<Digest>,
+    /// The hand additions that `drift: Strict` could not or may not remove.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tolerated: Option<Digest>,
+}
+
+/// What this process learnt of an object in the current revision. Losing it costs a request or a wait, no more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Hint {
+    #[default]
+    Nothing,
+    /// The check found no such object.
+    Absent,
+    /// It could not be checked until earlier stages exist.
+    Unchecked,
+    /// A Job that failed in an earlier attempt.
+    Rerun,
+    /// This revision wrote it, so its failure is this revision's.
+    Written,
+}
+
+impl Entry {
+    pub fn new(target: Target, role: Role) -> Self {
+        Self {
+            target,
+            role,
+            applied: None,
+            finish: None,
+            conceded: Vec::new(),
+            adopted: false,
+            hint: Hint::Nothing,
+        }
+    }
+
+    pub fn id(&self) -> &ObjectId {
+        &self.target.id
+    }
+
+    pub fn uid(&self) -> Option<&str> {
+        self.applied.as_ref().map(|applied| &*applied.uid)
+    }
+
+    pub fn listed(&self) -> Listed<'_> {
+        Listed::Yes { uid: self.uid() }
+    }
+
+    /// Whether the declared content has been on the cluster, so that writing it again is a repair.
+    pub fn was_applied(&self) -> bool {
+        self.applied.as_ref().is_some_and(|applied| applied.content == self.target.content)
+    }
+}
+
+impl Record {
+    pub fn new(resource: ObjectId) -> Self {
+        Self {
+            resource,
+            revisions: Vec::new(),
+            inventory: Vec::new(),
+            rejected: None,
+            orphaned: false,
+            stored: None,
+        }
+    }
+
+    pub fn current(&self) -> Option<&Revision> {
+        self.revisions.last()
+    }
+
+    pub fn last_healthy(&self) -> Option<&Revision> {
+        self.revisions.iter().rfind(|revision| revision.outcome == Outcome::Healthy)
+    }
+
+    pub fn reached(&self) -> Option<&str> {
+        self.last_healthy()?.about.version.as_deref()
+    }
+
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Entry> {
+        self.inventory.iter().filter(move |entry| entry.role == role)
+    }
+
+    /// Makes `revision`, whose plan is `staged`, the current one. What it drops stays in the inventory as left over.
+    pub fn begin(&mut self, revision: Revision, staged: &Staged) {
+        self.orphaned = false;
+        let mut earlier: HashMap<_, _> =
+            self.inventory.drain(..).map(|entry| (entry.id().clone(), entry)).collect();
+        for target in staged.objects.iter().map(|planned| planned.target.clone()) {
+            let Some(before) = earlier.remove(&target.id) else {
+                self.inventory.push(Entry::new(target, Role::Wanted));
+                continue;
+            };
+            let ran = before.target.content == target.content && before.finish == Some(Finish::Succeeded);
+            let role =
+                if before.role == Role::Borrowed && target.if_absent { Role::Borrowed } else { Role::Wanted };
+            self.inventory.push(Entry {
+                target,
+                role,
+                finish: before.finish.filter(|_| ran),
+                hint: Hint::Nothing,
+                ..before
+            });
+        }
+        let mut dropped: Vec<_> =
+            earlier.into_values().filter(|entry| entry.role != Role::Borrowed).collect();
+        dropped.sort_by(|a, b| a.id().cmp(b.id()));
+        for entry in dropped {
+            let role = if entry.role == Role::Kept { Role::Kept } else { Role::Leftover };
+            self.inventory.push(Entry { role, ..entry });
+        }
+        self.inventory.sort_by_key(|entry| entry.target.stage);
+        self.inventory.shrink_to_fit();
+
+        let healthy = self.last_healthy().map(|revision| revision.number);
+        self.revisions.push(revision);
+        let oldest = self.revisions[self.revisions.len().saturating_sub(REVISIONS_KEPT)].number;
+        self.revisions.retain(|revision| revision.number >= oldest || Some(revision.number) == healthy);
+        self.revisions.shrink_to_fit();
+    }
+}

@@ -1,0 +1,114 @@
+//! The status that every kind has, beside its own fields.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What Parrel reports of every resource.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Status {
+    /// `Ready`, `Reconciling` and `Stalled`, as kstatus reads them, and any of the kind's own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The generation of the resource that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The number of the revision that is on the cluster, or on its way there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
+    /// How many objects that revision has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub objects: Option<u32>,
+    /// Objects that are not healthy, and why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unready: Vec<Unready>,
+    /// Objects that are no longer wanted but were not deleted, because they hold data.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<String>,
+    /// Fields of managed objects that others have set, and that are left alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub additions: Vec<ForeignFields>,
+    /// Declared fields that another controller kept taking back, and that are no longer repaired.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub contested: Vec<ForeignFields>,
+    /// What looks wrong in the resource or its manifests, but stops nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// The value of the `parrel.dev/reconcile` annotation that was last acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_reconcile: Option<String>,
+}
+
+impl Status {
+    /// The condition of this type.
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.name == name)
+    }
+}
+
+/// One aspect of a resource's state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Condition {
+    /// Which aspect.
+    #[serde(rename = "type")]
+    pub name: String,
+    /// `True`, `False` or `Unknown`.
+    pub status: String,
+    /// The cause, as one word that programs can rely on.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// The cause, in words.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// When `status` last changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<String>,
+    /// The generation of the resource that this condition is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+}
+
+impl Condition {
+    /// A condition that holds, does not hold, or (`None`) is unknown. The engine adds time and generation.
+    pub fn new(name: &str, holds: Option<bool>, reason: &str, message: &str) -> Self {
+        let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
+        Self {
+            name: name.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            ..Self::default()
+        }
+    }
+
+    /// Whether the status is `True`.
+    pub fn holds(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+/// An object that is not healthy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Unready {
+    /// Its kind, namespace and name.
+    pub object: String,
+    /// What it is waiting for, or why it failed.
+    pub message: String,
+}
+
+/// Fields of one object that another field manager holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ForeignFields {
+    /// The object's kind, namespace and name.
+    pub object: String,
+    /// The field manager.
+    pub manager: String,
+    /// The fields.
+    pub fields: Vec<String>,
+}

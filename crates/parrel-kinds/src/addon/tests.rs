@@ -1,0 +1,72 @@
+use std::{fs, os::unix::fs::symlink, path::Path};
+
+use parrel_engine::{Problem, Rendered};
+
+use crate::{
+    Settings,
+    testing::{names, render_with},
+};
+
+fn render(packages: &Path, spec: &str) -> Result<Rendered, Problem> {
+    let resource = format!(
+        "{{apiVersion: parrel.dev/v1alpha1, kind: ClusterAddon, metadata: {{name: a}}, spec: {spec}}}"
+    );
+    render_with(&Settings { packages: vec![packages.join("absent"), packages.into()] }, &resource)
+}
+
+fn write(root: &Path, file: &str, text: &str) {
+    let path = root.join(file);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, text).unwrap();
+}
+
+fn config_map(name: &str) -> String {
+    format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\n")
+}
+
+#[test]
+fn a_directory_gives_its_manifests_in_order_and_nothing_else() {
+    let root = tempfile::tempdir().unwrap();
+    write(root.path(), "app/b.YML", &format!("\u{feff}{}", config_map("b").replace('\n', "\r\n")));
+    write(root.path(), "app/a/deep.yaml", &config_map("a"));
+    write(root.path(), "app/c.yaml", "# nothing yet\n---\n");
+    write(root.path(), "app/README.md", "text: [");
+    write(root.path(), "app/..data/d.yaml", &config_map("d"));
+    symlink("..data/d.yaml", root.path().join("app/d.yaml")).unwrap();
+    let rendered = render(root.path(), "{namespace: web, source: {path: app}}").unwrap();
+    assert_eq!(names(&rendered), ["Namespace web", "ConfigMap web/a", "ConfigMap web/b", "ConfigMap web/d"]);
+    assert_eq!(
+        names(&render(root.path(), "{source: {path: ./app/b.YML}}").unwrap()),
+        ["ConfigMap default/b"]
+    );
+}
+
+#[test]
+fn a_wrong_source_names_the_file_and_the_cause() {
+    let outer = tempfile::tempdir().unwrap();
+    let root = outer.path().join("packages");
+    write(outer.path(), "private.yaml", &config_map("private"));
+    write(&root, "broken/a.yaml", &format!("{}---\nkind: ConfigMap\n", config_map("a")));
+    write(&root, "chart/Chart.yaml", "name: a");
+    write(&root, "linked/README", "");
+    write(&root, "looped/README", "");
+    symlink("../../private.yaml", root.join("linked/a.yaml")).unwrap();
+    symlink(".", root.join("looped/again")).unwrap();
+    let cases = [
+        ("{path: broken}", "broken/a.yaml:5: apiVersion is missing"),
+        ("{path: ../private.yaml}", "spec.source.path: must be relative"),
+        ("{path: /etc}", "spec.source.path: must be relative"),
+        ("{path: linked}", "linked/a.yaml is a link that leads out"),
+        ("{path: looped}", "is there a loop of links?"),
+        ("{path: nowhere}", "cannot read nowhere: it is in no --packages directory"),
+        ("{path: chart}", "chart is a Helm chart"),
+        ("{inline: \"a: b\\n\\tc: d\"}", "spec.source.inline:2:"),
+        ("{path: a, inline: b}", "spec.source: give exactly one"),
+        ("{}", "spec.source: give exactly one"),
+        ("{url: a}", "spec.source.url: unknown field"),
+    ];
+    for (source, expected) in cases {
+        let message = render(&root, &format!("{{source: {source}}}")).unwrap_err().to_string();
+        assert!(message.contains(expected), "{source}: {message}");
+    }
+}

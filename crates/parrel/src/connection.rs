@@ -1,0 +1,57 @@
+//! Finding the cluster as kubectl does.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use kube::{
+    Config,
+    api::{ApiResource, GroupVersionKind},
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Connection {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's ServiceAccount]
+    #[arg(long, value_name = "FILE")]
+    #[allow(clippy::doc_markdown, reason = "this is help text")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Connection {
+    pub async fn config(&self) -> anyhow::Result<Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let kubeconfig = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None if is_in_pod() && self.context.is_none() && std::env::var_os("KUBECONFIG").is_none() => {
+                return Config::infer().await.context("cannot use the Pod's ServiceAccount");
+            }
+            None => Kubeconfig::read(),
+        };
+        // kube's errors already end with their causes, and a parse error would quote credentials.
+        let first_line = |error: kube::config::KubeconfigError| {
+            anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
+        };
+        let kubeconfig = kubeconfig
+            .map_err(first_line)
+            .context("no usable kubeconfig (`parrel sandbox` starts a cluster to try)")?;
+        Config::from_custom_kubeconfig(kubeconfig, &options)
+            .await
+            .map_err(first_line)
+            .context("cannot use the kubeconfig")
+    }
+}
+
+fn is_in_pod() -> bool {
+    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+}
+
+pub fn api_resource(api: &parrel_engine::Api) -> ApiResource {
+    ApiResource::from_gvk_with_plural(
+        &GroupVersionKind::gvk(api.group(), api.version(), api.kind()),
+        api.plural(),
+    )
+}

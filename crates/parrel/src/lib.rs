@@ -1,1 +1,0 @@
-//! Installs, upgrades, repairs and removes software on Kubernetes from custom resources.
