@@ -58,7 +58,7 @@ impl Metrics {
         registry.register("repairs", "Objects restored after drift", metrics.repairs.clone());
         registry.register("resources", "Resources in each phase", metrics.resources.clone());
         registry.register("watches", "Watches that are running", metrics.watches.clone());
-        registry.register("queued", "Resources that wait for a worker", metrics.queued.clone());
+        registry.register("queued", "Resources that have a pass running or waiting", metrics.queued.clone());
         metrics
     }
 

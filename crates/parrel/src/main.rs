@@ -65,6 +65,10 @@ fn execute(command: Command) -> anyhow::Result<()> {
 /// One thread does all the waiting; plans are made on others.
 fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     // It fails only if a provider is already installed.
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum algorithms, but the alternative is a large C build"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);

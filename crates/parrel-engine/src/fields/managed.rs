@@ -83,9 +83,13 @@ impl ManagedFields {
         }
         let (left, taken): (Vec<_>, Vec<_>) =
             std::mem::take(&mut former.fields).members().into_iter().partition(leave);
-        left.iter().for_each(|path| former.fields.insert(path));
+        for path in &left {
+            former.fields.insert(path);
+        }
         let ours = self.our_fields(&api_version);
-        taken.iter().for_each(|path| ours.insert(path));
+        for path in &taken {
+            ours.insert(path);
+        }
     }
 
     /// Moves a field of ours to a manager that never writes, so that an apply without it leaves it as it is.

@@ -4,7 +4,7 @@
 use parrel_manifest::items;
 use serde_json::Value;
 
-use super::{Cause, Difference, FieldPath, ManagedFields, path::Step};
+use super::{Cause, Difference, FieldPath, ManagedFields, path::Step, set::FieldSet};
 
 /// The parameters of a rolling update, which the server filled in, forbid any other strategy.
 pub fn stale_strategy(declared: &Value, live: &Value) -> Option<FieldPath> {
@@ -85,7 +85,7 @@ fn is_item(path: &FieldPath) -> bool {
 fn foreign_children(parent: &FieldPath, declared: &Value, managed: &ManagedFields) -> Vec<FieldPath> {
     let sets = managed.others.iter().filter_map(|manager| manager.fields.at(parent));
     let mut children: Vec<_> =
-        sets.flat_map(|set| set.children()).map(|(step, _)| parent.child(step.clone())).collect();
+        sets.flat_map(FieldSet::children).map(|(step, _)| parent.child(step.clone())).collect();
     children.retain(|path| path.find(declared).is_none());
     children.sort();
     children.dedup();

@@ -130,7 +130,7 @@ impl fmt::Display for FieldPath {
         for (index, step) in self.0.iter().enumerate() {
             match (step.field_name(), step.key()) {
                 (Some(name), _) if name.contains(['.', '/', '[', '*']) => {
-                    write!(f, "[{}]", Value::from(name))?
+                    write!(f, "[{}]", Value::from(name))?;
                 }
                 (Some(name), _) => write!(f, "{}{name}", if index == 0 { "" } else { "." })?,
                 (_, Some(key)) => {

@@ -61,13 +61,15 @@ impl<'a> Update<'a> {
     /// Removes the owner references that `former` picks, so that garbage collection cannot take the object.
     pub fn disown(&mut self, former: impl Fn(&Value) -> bool) {
         let list = FieldPath::fields(&["metadata", "ownerReferences"]);
-        let references =
-            items(&self.live["metadata"]["ownerReferences"]).iter().filter(|reference| former(reference));
+        let references = items(&self.live["metadata"]["ownerReferences"]);
         let key =
             |reference: &Value| Step::keyed([("uid".into(), reference["uid"].clone())].into_iter().collect());
-        for path in references.map(|reference| list.child(key(reference))) {
-            self.managed.claim(&path, self.body["apiVersion"].as_str().unwrap_or_default());
+        let mut paths: Vec<_> =
+            references.iter().filter(|it| former(it)).map(|it| list.child(key(it))).collect();
+        if !paths.is_empty() && paths.len() == references.len() {
+            paths = vec![list];
         }
+        self.clear(paths);
     }
 
     /// Answers a refusal that names these fields. False if there is nothing more to try.

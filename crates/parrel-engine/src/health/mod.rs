@@ -94,11 +94,11 @@ fn api_service(service: &Value) -> Health {
 fn by_conditions(object: &Value) -> Health {
     let generation = object["metadata"]["generation"].as_i64();
     let outdated =
-        |ready: &&Value| ready["observedGeneration"].as_i64().is_some_and(|seen| Some(seen) < generation);
+        |ready: &Value| ready["observedGeneration"].as_i64().is_some_and(|seen| Some(seen) < generation);
     if let Some(stalled) = condition(object, "Stalled", "True") {
         return Health::Failed(explain(stalled));
     }
-    if condition(object, "Ready", "True").filter(outdated).is_some() {
+    if condition(object, "Ready", "True").is_some_and(outdated) {
         return Health::Waiting("its controller has not yet seen the change".into());
     }
     [("Reconciling", "True"), ("Ready", "False"), ("Ready", "Unknown")]

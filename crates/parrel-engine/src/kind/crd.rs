@@ -1,4 +1,4 @@
-//! A kind's CustomResourceDefinition, made from its types.
+//! A kind's CRD, made from its types.
 
 use kube_core::schema::{OptionalEnum, OptionalIntOrString, StructuralSchemaRewriter};
 use parrel_manifest::field_mut;

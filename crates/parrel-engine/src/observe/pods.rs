@@ -77,13 +77,13 @@ fn selects(selector: &Value, labels: &Value) -> bool {
 }
 
 impl Pods {
-    fn set(&self, pod: &Value, trouble: Option<Trouble>) {
+    fn set(&self, pod: &Value, trouble: Option<&Trouble>) {
         let name = pod["metadata"]["name"].as_str().unwrap_or_default();
-        let before = match trouble.clone() {
+        let before = match trouble.cloned() {
             Some(trouble) => self.troubled.lock().insert(name.into(), trouble),
             None => self.troubled.lock().remove(name),
         };
-        if before != trouble {
+        if before.as_ref() != trouble {
             self.subscribers.wake("");
         }
     }
@@ -96,7 +96,10 @@ impl Sink for Pods {
 
     fn put(&self, pod: Value) {
         let cause = pod_trouble(&pod).filter(|_| pod["metadata"]["deletionTimestamp"].is_null());
-        self.set(&pod, cause.map(|cause| Trouble { labels: pod["metadata"]["labels"].clone(), cause }));
+        self.set(
+            &pod,
+            cause.map(|cause| Trouble { labels: pod["metadata"]["labels"].clone(), cause }).as_ref(),
+        );
     }
 
     fn remove(&self, pod: Value) {

@@ -67,7 +67,9 @@ impl Subscribers {
 
     pub fn wake_where(&self, changed: impl Fn(&str) -> bool) {
         let topics: Vec<_> = self.topics.lock().keys().filter(|topic| changed(topic)).cloned().collect();
-        topics.iter().for_each(|topic| self.wake(topic));
+        for topic in topics {
+            self.wake(&topic);
+        }
     }
 }
 

@@ -51,7 +51,7 @@ pub struct StartError {
 }
 
 impl StartError {
-    fn new(attempt: impl Into<String>, cause: impl ToString) -> Self {
+    fn new(attempt: impl Into<String>, cause: impl std::fmt::Display) -> Self {
         Self { attempt: attempt.into(), cause: cause.to_string() }
     }
 }
@@ -99,7 +99,7 @@ impl Operator {
         let client = Client::new(config, self.monitor.metrics.clone())
             .map_err(|error| StartError::new("set up a client", error))?;
         let mut stop = std::pin::pin!(stop);
-        let (waker, wakes) = Waker::channel();
+        let (waker, woken) = Waker::channel();
         let (news, resources) = mpsc::unbounded_channel();
         let (engine, apis, _watches) = tokio::select! {
             started = self.start(&client, waker, &news) => started?,
@@ -111,7 +111,7 @@ impl Operator {
 
         let mut queue = queue::Queue::new(engine, &client, self.kinds.clone());
         tokio::select! {
-            () = queue.run(resources, wakes) => {}
+            () = queue.run(resources, woken) => {}
             () = apis.run() => {}
             () = stop => {}
         }

@@ -204,7 +204,7 @@ impl Queue {
         self.lanes[0]
             .client
             .metrics()
-            .set_queued(self.lanes.iter().map(|workers| workers.waiting.len()).sum());
+            .set_queued(self.lanes.iter().map(|workers| workers.waiting.len() + workers.busy).sum());
     }
 
     fn finish(&mut self, outcome: Result<(task::Id, Passed), JoinError>) {

@@ -118,7 +118,7 @@ fn drop_empty_ca_bundles(object: &mut Object) {
             }
         }
         "apiextensions.k8s.io" => {
-            drop_from(object.body_mut().pointer_mut("/spec/conversion/webhook/clientConfig"))
+            drop_from(object.body_mut().pointer_mut("/spec/conversion/webhook/clientConfig"));
         }
         "apiregistration.k8s.io" => drop_from(object.body_mut().get_mut("spec")),
         _ => {}

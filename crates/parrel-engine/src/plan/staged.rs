@@ -335,7 +335,7 @@ mod tests {
     #[test]
     fn the_plans_namespace_only_has_to_exist() {
         let staged = stage_with("{apiVersion: v1, kind: Service, metadata: {name: a}}", |plan| {
-            plan.set_namespace("x")
+            plan.set_namespace("x");
         });
         let staged = staged.unwrap();
         assert_eq!(names(&staged), ["Namespace x", "Service x/a"]);

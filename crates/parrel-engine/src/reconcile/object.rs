@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parrel_manifest::{ObjectId, items};
+use parrel_manifest::ObjectId;
 use serde_json::Value;
 
 use super::Pass;
@@ -155,12 +155,9 @@ pub fn update<'a>(
     resource: &ObjectId,
 ) -> Update<'a> {
     let mut update = Update::new(declared, live, rules);
-    if !items(&live["metadata"]["ownerReferences"]).is_empty() {
-        let made_for_us = |reference: &Value| names_resource(reference, live, resource);
-        update.disown(|reference| {
-            made_for_us(reference) || (title == Title::Adopted && reference["controller"] == true)
-        });
-    }
+    update.disown(|owner| {
+        names_resource(owner, live, resource) || (title == Title::Adopted && owner["controller"] == true)
+    });
     update
 }
 

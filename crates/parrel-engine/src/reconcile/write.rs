@@ -45,7 +45,7 @@ impl Pass {
         for _ in 1..TRIES {
             match &outcome {
                 Err(Refusal::Server(error)) if error.is_conflict() => {
-                    outcome = self.try_write(planned, entry, &mut hint).await
+                    outcome = self.try_write(planned, entry, &mut hint).await;
                 }
                 _ => break,
             }

@@ -60,7 +60,7 @@ pub async fn status(args: Args) -> anyhow::Result<()> {
                 .extend(found.into_iter().filter(|resource| name.is_none_or(|name| resource.name() == name))),
             Err(kube::Error::Api(refusal)) if refusal.code == 404 => {}
             Err(kube::Error::Api(refusal)) if refusal.code == 403 && kind.is_none() => {
-                eprintln!("warning: {}", refusal.message)
+                eprintln!("warning: {}", refusal.message);
             }
             Err(kube::Error::Api(refusal)) => bail!("{}", refusal.message),
             Err(error) => {

@@ -58,8 +58,11 @@ async fn story(stage: &Stage<'_>) -> anyhow::Result<()> {
 async fn install(stage: &Stage<'_>) -> anyhow::Result<()> {
     say("\n1. Install. This resource is applied:\n")?;
     SAMPLE.lines().try_for_each(|line| say(&format!("     {line}")))?;
-    let (scene, resource) = (stage.scene().await?, stage.create().await?);
-    say(&format!("\n   Ready after {}: {}", millis(scene.started), stage::message(&resource)))?;
+    let scene = stage.scene().await?;
+    stage.create().await?;
+    // The API server holds back the first resource of a new CRD for 2 s, which is not the operator's time.
+    let (created, resource) = (Instant::now(), stage.condition("Ready").await?);
+    say(&format!("\n   Ready after {}: {}", millis(created), stage::message(&resource)))?;
     say(&format!("   Written: {}", stage.written(&scene).await?))
 }
 

@@ -14,7 +14,7 @@ use kube::{
     api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, WatchEvent, WatchParams},
     runtime::{WatchStreamExt, wait::await_condition, watcher},
 };
-use parrel_engine::status::Status;
+use parrel_engine::status::{Condition, Status};
 use parrel_sandbox::User;
 use serde_json::{Value, json};
 
@@ -69,9 +69,9 @@ impl<'a> Stage<'a> {
         Ok(if names.is_empty() { "nothing".into() } else { Vec::from_iter(names).join(", ") })
     }
 
-    pub async fn create(&self) -> anyhow::Result<Status> {
+    pub async fn create(&self) -> anyhow::Result<()> {
         self.resources.create(&PostParams::default(), &self.sample).await?;
-        self.condition("Ready").await
+        Ok(())
     }
 
     /// Merges `spec` into the resource's, and waits for `condition`.
@@ -120,7 +120,7 @@ impl<'a> Stage<'a> {
             .context("the Event is empty")
     }
 
-    async fn condition(&self, name: &str) -> anyhow::Result<Status> {
+    pub async fn condition(&self, name: &str) -> anyhow::Result<Status> {
         let status = |resource: &DynamicObject| {
             serde_json::from_value::<Status>(resource.data["status"].clone()).unwrap_or_default()
         };
@@ -128,7 +128,7 @@ impl<'a> Stage<'a> {
             resource.is_some_and(|resource| {
                 let status = status(resource);
                 status.observed_generation == resource.metadata.generation
-                    && status.condition(name).is_some_and(|it| it.holds())
+                    && status.condition(name).is_some_and(Condition::holds)
             })
         };
         let resource = patiently(name, await_condition(self.resources.clone(), &self.name, holds)).await??;

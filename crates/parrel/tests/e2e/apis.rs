@@ -1,0 +1,147 @@
+//! CRDs, API versions and discovery.
+
+use parrel_sandbox::{Fate, Options};
+use serde_json::json;
+
+use crate::{
+    fixtures::{config_map, deployment, service, widget, widget_crd},
+    harness::{Ref, Test, assert_has, message, uid},
+};
+
+const SIZE: &str = "size: {type: integer}";
+
+fn widget_of(test: &Test) -> Ref {
+    Ref::new(&format!("{}.example.com/v1", test.name), "Widget", &test.name, "w")
+}
+
+#[tokio::test]
+async fn hazard_12_a_crd_and_its_first_object_arrive_together() {
+    let mut test = Test::start().await;
+    let addon = test.install(&(widget("v1", "size: 1") + &widget_crd(&["v1"], SIZE))).await;
+    assert_eq!(test.get(&widget_of(&test)).await["spec"], json!({"size": 1}));
+
+    // The object uses a field that its CRD gains in the same change.
+    let crd = widget_crd(&["v1"], &format!("{SIZE}, colour: {{type: string}}"));
+    test.install(&(widget("v1", "size: 1, colour: red") + &crd)).await;
+    assert_eq!(test.get(&addon).await["status"]["revision"], 2);
+
+    test.delete(&test.at("CustomResourceDefinition", "widgets.$NS.example.com")).await;
+    test.events(&addon, "Repaired", 2).await;
+    test.ready(&addon).await;
+    assert_eq!(test.get(&widget_of(&test)).await["spec"]["colour"], "red");
+    test.assert_quiet().await;
+}
+
+#[tokio::test]
+async fn an_object_that_its_new_crd_refuses_stops_its_whole_stage() {
+    let test = Test::start().await;
+    let good = widget("v1", "size: 1").replace("name: w", "name: good");
+    let addon = test.addon(&[widget_crd(&["v1"], SIZE), good, widget("v1", "sise: 1")].concat()).await;
+    assert_has(
+        &test.stalled(&addon, "InvalidManifest").await,
+        &["Widget", "/w: spec.sise: field not declared"],
+    );
+    assert_eq!(test.list(&widget_of(&test).collection).await.len(), 0);
+}
+
+#[tokio::test]
+async fn a_resource_goes_on_by_itself_when_the_api_that_it_needs_arrives() {
+    let test = Test::start().await;
+    let mark = test.mark().await;
+    let addon = test.addon(&(config_map("a", "1") + &widget("v1", "size: 1"))).await;
+    assert_has(&test.stalled(&addon, "UnknownKind").await, &["spec.source.inline:3", "no kind Widget"]);
+    assert_eq!(test.object_writes_since(mark).await, [""; 0]);
+    test.create(&widget_crd(&["v1"], SIZE)).await;
+    test.ready(&addon).await;
+}
+
+#[tokio::test]
+async fn hazard_15_a_change_of_api_version_is_no_new_object() {
+    let test = Test::start().await;
+    test.create(&widget_crd(&["v1", "v1beta1"], SIZE)).await;
+    let manifests = |autoscaling: &str, widgets: &str, events: &str| {
+        let about = if events == "v1" { "involvedObject" } else { "regarding" };
+        let reporter = if events == "v1" { "reportingComponent" } else { "reportingController" };
+        widget(widgets, "size: 1")
+            + &format!(
+                "{{apiVersion: autoscaling/{autoscaling}, kind: HorizontalPodAutoscaler, metadata: {{name: web}},
+                  spec: {{maxReplicas: 3, scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: web}}}}}}\n---
+                 {{apiVersion: {events}, kind: Event, metadata: {{name: note}}, {about}: {{kind: Pod, name: a, namespace: $NS}},
+                  eventTime: '2020-01-01T00:00:00.000000Z', {reporter}: a, reportingInstance: a, action: A, reason: A, type: Normal}}"
+            )
+    };
+    let objects = [test.at("HorizontalPodAutoscaler", "web"), widget_of(&test), test.at("Event", "note")];
+    let uids = async || {
+        futures::future::join_all(objects.iter().map(async |at| uid(&test.get(at).await).clone())).await
+    };
+    test.install(&manifests("v1", "v1beta1", "v1")).await;
+    let (before, mark) = (uids().await, test.mark().await);
+    test.install(&manifests("v2", "v1", "events.k8s.io/v1")).await;
+    assert_eq!(uids().await, before);
+    assert!(!test.requests_since(mark).await.iter().any(|request| request.verb == "delete"));
+}
+
+#[tokio::test]
+async fn hazard_16_a_version_that_is_no_longer_served_does_not_block_removal() {
+    let test = Test::start().await;
+    test.create(&widget_crd(&["v1", "v1beta1"], SIZE)).await;
+    let addon = test.install(&widget("v1beta1", "size: 1")).await;
+    let crd = test.at("CustomResourceDefinition", "widgets.$NS.example.com");
+    test.edit(&crd, json!([{"op": "replace", "path": "/spec/versions/1/served", "value": false}])).await;
+    test.addon(&widget("v1beta1", "size: 2")).await;
+    assert_has(&test.stalled(&addon, "UnknownKind").await, &["the versions of Widget are v1"]);
+    test.uninstall(&addon).await;
+    assert_eq!(test.find(&widget_of(&test)).await, None);
+}
+
+#[tokio::test]
+async fn hazard_33_an_api_that_is_down_blocks_nothing_else_and_is_not_taken_for_removed() {
+    let mut test = Test::alone(Options::default()).await.started().await;
+    test.create(&widget_crd(&["v1"], SIZE)).await;
+    let addon = test.install(&(config_map("a", "1") + &widget("v1", "size: 1"))).await;
+    let before = test.get(&widget_of(&test)).await;
+
+    // The group is now routed to a Service that does not exist.
+    let route = test.at("APIService", "v1.$NS.example.com");
+    let unmanaged = json!({"kube-aggregator.kubernetes.io/automanaged": null});
+    let backend = json!({"service": {"name": "absent", "namespace": test.name, "port": 443}, "insecureSkipTLSVerify": true});
+    test.edit(&route, json!({"metadata": {"labels": unmanaged}, "spec": backend})).await;
+    test.until(&route, |route| route["status"]["conditions"][0]["status"] == "False").await;
+
+    test.restart().await;
+    let unrelated = test.addon_with("b", &config_map("b", "1"), json!({})).await;
+    test.ready(&unrelated).await;
+    test.uninstall(&unrelated).await;
+    test.edit(&test.at("ConfigMap", "a"), json!({"data": {"key": "edited"}})).await;
+    test.until(&test.at("ConfigMap", "a"), |live| live["data"]["key"] == "1").await;
+
+    test.addon(&config_map("a", "2")).await;
+    test.until(&addon, |addon| message(addon).contains("deleting Widget")).await;
+    test.kill();
+    test.edit(&route, json!({"spec": {"service": null, "insecureSkipTLSVerify": null}})).await;
+    let is_back = async || {
+        test.send(http::Method::GET, &widget_of(&test).path(), "application/json", &json!(null)).await
+    };
+    let after = crate::harness::eventually(async || is_back().await.map_err(|(_, message)| message)).await;
+    assert_eq!(uid(&after), uid(&before));
+    test.restart().await;
+    test.ready(&addon).await;
+    assert_eq!(test.find(&widget_of(&test)).await, None);
+}
+
+#[tokio::test]
+async fn a_webhook_that_fails_closed_is_registered_only_once_its_server_is_up() {
+    let test = Test::start().await;
+    test.set_fate("hook", Fate::Hold);
+    let registration = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS},
+      webhooks: [{name: hook.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {name: hook, namespace: $NS}},
+                  rules: [{apiGroups: [none.example.com], apiVersions: [v1], operations: [CREATE], resources: [a]}]}]}\n---\n";
+    let addon =
+        test.addon(&[registration, &service("hook", ""), &deployment("hook", "hook:1", "")].concat()).await;
+    test.until(&addon, |addon| message(addon).contains("0 of 1 replicas are available")).await;
+    let at = test.at("ValidatingWebhookConfiguration", "$NS");
+    assert_eq!(test.find(&at).await, None);
+    test.set_fate("hook", Fate::Run);
+    test.ready(&addon).await;
+    test.get(&at).await;
+}

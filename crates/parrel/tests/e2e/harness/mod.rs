@@ -1,0 +1,335 @@
+//! One test's own operator, namespace and audited user, on a control plane that tests share where they can.
+
+mod cluster;
+mod operator;
+
+use std::{
+    env,
+    fmt::Debug,
+    ops::Deref,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+pub use cluster::{Cluster, Ref, objects};
+pub use operator::{Operator, parrel};
+use parrel_sandbox::{Fate, Options, PodMatch, Proxy, Request, Sandbox, User};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+const PATIENCE: Duration = Duration::from_mins(2);
+
+pub struct Test {
+    /// Names its namespace and its shard. `$NS` in a manifest stands for it.
+    pub name: String,
+    pub sandbox: Arc<Sandbox>,
+    pub user: User,
+    pub proxy: Option<Proxy>,
+    pub flags: Vec<String>,
+    cluster: Cluster,
+    operator: Option<Operator>,
+    /// Whether it shares the control plane, and so serves only resources with its shard's label.
+    sharded: bool,
+}
+
+impl Deref for Test {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl Test {
+    pub async fn start() -> Self {
+        Self::shared().await.started().await
+    }
+
+    /// With the operator not yet started.
+    pub async fn shared() -> Self {
+        static SANDBOX: OnceCell<Arc<Sandbox>> = OnceCell::const_new();
+        Self::on(
+            SANDBOX.get_or_init(|| async { Arc::new(Sandbox::start().await.unwrap()) }).await.clone(),
+            true,
+        )
+        .await
+    }
+
+    /// For tests that disturb, or would be disturbed by, the whole cluster.
+    pub async fn alone(options: Options) -> Self {
+        Self::on(Arc::new(Sandbox::start_with(options).await.unwrap()), false).await
+    }
+
+    async fn on(sandbox: Arc<Sandbox>, sharded: bool) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("test{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let cluster = Cluster::new(sandbox.client().unwrap(), &name);
+        cluster.create("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}").await;
+        Self {
+            name,
+            user: sandbox.user().unwrap(),
+            sandbox,
+            proxy: None,
+            flags: Vec::new(),
+            cluster,
+            operator: None,
+            sharded,
+        }
+    }
+
+    pub fn behind_proxy(mut self) -> Self {
+        self.proxy = Some(self.sandbox.proxy(&self.user).unwrap());
+        self
+    }
+
+    pub fn with_flags(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().map(ToString::to_string));
+        self
+    }
+
+    pub async fn started(mut self) -> Self {
+        self.restart().await;
+        self
+    }
+
+    pub fn kill(&mut self) {
+        self.operator = None;
+    }
+
+    pub async fn restart(&mut self) {
+        self.kill();
+        let mut flags = self.flags.clone();
+        if self.sharded {
+            flags.extend([
+                "--shard".into(),
+                self.name.clone(),
+                "--operator-namespace".into(),
+                self.records_namespace(),
+            ]);
+        }
+        let kubeconfig = self.proxy.as_ref().map_or(self.user.kubeconfig(), Proxy::kubeconfig);
+        self.operator = Some(Operator::start(kubeconfig, &flags).await);
+    }
+
+    pub fn operator(&self) -> &Operator {
+        self.operator.as_ref().unwrap()
+    }
+
+    pub fn take_operator(&mut self) -> Operator {
+        self.operator.take().unwrap()
+    }
+
+    pub fn proxy(&self) -> &Proxy {
+        self.proxy.as_ref().unwrap()
+    }
+
+    pub fn records_namespace(&self) -> String {
+        if self.sharded { format!("{}-records", self.name) } else { "parrel-system".into() }
+    }
+
+    pub fn set_fate(&self, image: &str, fate: Fate) {
+        self.sandbox.node().set_fate(PodMatch::any().namespace(&self.name).image(image), fate);
+    }
+
+    /// Applies a resource for this test's operator.
+    pub async fn submit(&self, mut resource: Value) -> Ref {
+        if self.sharded {
+            resource["metadata"]["labels"]["parrel.dev/shard"] = self.name.clone().into();
+        }
+        self.apply_as("kubectl", resource).await
+    }
+
+    /// Creates or changes the add-on `$NS-{name}`. `controls` are further spec fields.
+    pub async fn addon_with(&self, name: &str, manifests: &str, mut controls: Value) -> Ref {
+        controls["source"] = json!({"inline": manifests.replace("$NS", &self.name)});
+        if controls.get("namespace").is_none() {
+            controls["namespace"] = self.name.clone().into();
+        }
+        let metadata = json!({"name": format!("{}-{name}", self.name)});
+        self.submit(json!({"apiVersion": "parrel.dev/v1alpha1", "kind": "ClusterAddon", "metadata": metadata, "spec": controls})).await
+    }
+
+    pub async fn addon(&self, manifests: &str) -> Ref {
+        self.addon_with("a", manifests, json!({})).await
+    }
+
+    /// Creates or changes the add-on, and waits until it is Ready.
+    pub async fn install(&self, manifests: &str) -> Ref {
+        let addon = self.addon(manifests).await;
+        self.ready(&addon).await;
+        addon
+    }
+
+    pub async fn ready(&self, resource: &Ref) -> Value {
+        self.reason(resource, "Healthy").await
+    }
+
+    /// The resource, once its `Ready` condition has this reason for the current spec.
+    pub async fn reason(&self, resource: &Ref, reason: &str) -> Value {
+        self.until(resource, |live| is_current(live) && condition(live, "Ready")["reason"] == reason).await
+    }
+
+    /// The message, once the resource is stalled for this reason.
+    pub async fn stalled(&self, resource: &Ref, reason: &str) -> String {
+        let is_stalled = |live: &Value| {
+            condition(live, "Stalled")["status"] == "True" && condition(live, "Ready")["status"] == "False"
+        };
+        message(
+            &self
+                .until(resource, |live| {
+                    is_current(live) && is_stalled(live) && condition(live, "Stalled")["reason"] == reason
+                })
+                .await,
+        )
+    }
+
+    pub async fn uninstall(&self, resource: &Ref) {
+        self.delete(resource).await;
+        self.until_gone(resource).await;
+    }
+
+    /// Where the audit log stands once the operator has nothing to do.
+    pub async fn mark(&self) -> usize {
+        if let Some(operator) = &self.operator {
+            operator.idle().await;
+        }
+        self.user.requests().await.unwrap().len()
+    }
+
+    pub async fn requests_since(&self, mark: usize) -> Vec<Request> {
+        self.user.requests().await.unwrap().split_off(mark)
+    }
+
+    /// Writes to anything but the operator's own: resources, their Events and their records. As `verb plural/name`.
+    pub async fn object_writes_since(&self, mark: usize) -> Vec<String> {
+        let is_own = |write: &Request| {
+            ["parrel.dev", "podinfo.podinfo.com"].contains(&write.group.as_str())
+                || write.resource == "events"
+                || write.namespace == self.records_namespace()
+        };
+        let requests = self.requests_since(mark).await;
+        requests.iter().filter(|request| request.is_write() && !is_own(request)).map(describe).collect()
+    }
+
+    /// No write while the operator is left alone, and none when it starts afresh and looks at everything again.
+    pub async fn assert_quiet(&mut self) {
+        let mark = self.mark().await;
+        // The window is the measurement, not a wait for something.
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        let resources = self.operator().metric("parrel_resources").await;
+        self.restart().await;
+        eventually(async || expect_eq(&self.operator().metric("parrel_resources").await, &resources)).await;
+        self.operator().idle().await;
+        let writes: Vec<_> = self
+            .requests_since(mark)
+            .await
+            .iter()
+            .filter(|request| request.is_write())
+            .map(describe)
+            .collect();
+        assert_eq!(writes, [""; 0]);
+    }
+
+    /// The messages of the resource's Events with this reason, once there are at least `count`.
+    pub async fn events(&self, resource: &Ref, reason: &str, count: usize) -> Vec<String> {
+        let query =
+            format!("/api/v1/events?fieldSelector=involvedObject.name%3D{},reason%3D{reason}", resource.name);
+        eventually(async || {
+            let mut events = self.list(&query).await;
+            events.retain(|event| {
+                event["involvedObject"]["namespace"].as_str() == resource.namespace.as_deref()
+            });
+            let messages: Vec<_> =
+                events.iter().map(|event| event["message"].as_str().unwrap().to_owned()).collect();
+            if messages.len() >= count { Ok(messages) } else { Err(format!("{reason} events: {messages:?}")) }
+        })
+        .await
+    }
+}
+
+pub fn describe(request: &Request) -> String {
+    let subresource =
+        if request.subresource.is_empty() { String::new() } else { format!("/{}", request.subresource) };
+    format!("{} {}/{}{subresource}", request.verb, request.resource, request.name)
+}
+
+pub fn condition<'a>(resource: &'a Value, name: &str) -> &'a Value {
+    let conditions = parrel_manifest::items(&resource["status"]["conditions"]);
+    conditions.iter().find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+}
+
+pub fn message(resource: &Value) -> String {
+    condition(resource, "Ready")["message"].as_str().unwrap_or_default().into()
+}
+
+pub fn is_current(resource: &Value) -> bool {
+    resource["status"]["observedGeneration"] == resource["metadata"]["generation"]
+}
+
+pub fn uid(object: &Value) -> &Value {
+    &object["metadata"]["uid"]
+}
+
+pub fn container(workload: &Value) -> &Value {
+    &workload["spec"]["template"]["spec"]["containers"][0]
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in: {text}");
+    }
+}
+
+pub fn expect_eq<T: Debug + PartialEq>(found: &T, expected: &T) -> Result<(), String> {
+    if found == expected { Ok(()) } else { Err(format!("{found:?}, not {expected:?}")) }
+}
+
+/// Asks until there is an answer. The last `Err` explains a failure.
+pub async fn eventually<T>(mut check: impl AsyncFnMut() -> Result<T, String>) -> T {
+    let patience = env::var("PARREL_TEST_PATIENCE")
+        .map_or(PATIENCE, |seconds| Duration::from_secs(seconds.parse().unwrap()));
+    let started = Instant::now();
+    loop {
+        match check().await {
+            Ok(answer) => return answer,
+            Err(seen) => assert!(started.elapsed() < patience, "gave up waiting; last saw {seen}"),
+        }
+        tokio::time::sleep(
+            (started.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200)),
+        )
+        .await;
+    }
+}
+
+/// Whether this is `make test-slow`, which tries everything where CI tries a sample.
+pub fn is_exhaustive() -> bool {
+    env::var_os("PARREL_TEST_EXHAUSTIVE").is_some()
+}
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().into()
+}
+
+/// A path among the upstream files, which are kept beside the repository. Without them the test is skipped.
+pub fn shared(path: &str) -> Option<PathBuf> {
+    let path = repository().parent().unwrap().join("shared").join(path);
+    if !path.exists() {
+        assert!(env::var_os("CI").is_none(), "{} is missing", path.display());
+        // Written past the test harness, which would hide it.
+        std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("skipped: {} is missing\n", path.display()).as_bytes(),
+        )
+        .unwrap();
+    }
+    path.exists().then_some(path)
+}
+
+pub fn read(path: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(path).unwrap()
+}

@@ -1,0 +1,21 @@
+//! The `parrel` binary against a real etcd, kube-apiserver and kube-controller-manager.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers fail it by panicking")]
+
+mod apis;
+mod bad_input;
+mod cli;
+mod crashes;
+mod drift;
+mod failure;
+mod fixtures;
+mod harness;
+mod immutable;
+mod kind_trait;
+mod manifests_of_knative;
+mod ownership;
+mod podinfo;
+mod records;
+mod removal;
+mod server_side_apply;
+mod sharing;
+mod stress;
