@@ -26,7 +26,7 @@ async fn main() {
     test.ready(&sample).await;
     println!("with the sample installed: {}", memory(&test));
 
-    let mut times = Vec::new();
+    let (mut times, mark) = (Vec::new(), test.mark().await);
     for round in 0..REPAIRS {
         times.push(repair(&test, round).await);
         test.operator().idle().await;
@@ -38,6 +38,9 @@ async fn main() {
         times[REPAIRS / 2],
         times[REPAIRS - 1]
     );
+    let requests = test.requests_since(mark).await;
+    let conflicts = requests.iter().filter(|request| request.code == Some(409)).count();
+    println!("they took {} requests, of which {conflicts} were conflicts", requests.len());
     println!("after those repairs: {}", memory(&test));
 
     let addon = test.install("{apiVersion: v1, kind: Secret, metadata: {name: managed}}").await;

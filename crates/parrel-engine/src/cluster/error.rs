@@ -104,8 +104,11 @@ impl ApiError {
         self.details.causes.iter().map(|cause| cause.field.as_str())
     }
 
+    /// A policy, or another holder of an address or a port, stands in the way.
     fn is_denied(&self) -> bool {
-        self.message.contains("denied the request") || self.message.contains("denied request")
+        ["denied the request", "denied request", "already allocated"]
+            .iter()
+            .any(|words| self.message.contains(words))
     }
 
     pub fn problem(&self, subject: impl fmt::Display) -> Problem {
@@ -126,7 +129,7 @@ impl ApiError {
 
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_unprocessable() && !self.is_denied() && !self.details.causes.is_empty() {
+        if self.is_unprocessable() && !self.details.causes.is_empty() {
             let causes: Vec<_> = self.details.causes.iter().map(Cause::to_string).collect();
             return f.write_str(&causes.join(", "));
         }

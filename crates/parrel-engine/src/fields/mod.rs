@@ -17,5 +17,5 @@ pub use managed::{ManagedFields, applied_digest};
 pub use managers::is_person;
 pub use path::FieldPath;
 pub use pattern::Pattern;
-pub use sharing::{Contest, Rules, replicas_in_question};
+pub use sharing::{Contest, Rules, Scaler, scaler};
 pub use update::Update;

@@ -56,20 +56,39 @@ pub fn alternatives(
     found: &[Difference],
     refused: &[&str],
 ) -> Vec<FieldPath> {
-    let is_refused = |parent: &FieldPath| {
-        let names = parent.names();
-        refused.iter().any(|field| {
-            let refused = field.split('.').map(|part| part.split('[').next().unwrap_or_default());
-            matches!(*field, "" | "<nil>") || refused.zip(&names).all(|(refused, name)| refused == *name)
+    let refused: Vec<Vec<_>> = refused
+        .iter()
+        .map(|field| {
+            field
+                .split('.')
+                .map(|part| part.split('[').next().unwrap_or_default())
+                .filter(|name| !["", "<nil>"].contains(name))
+                .collect()
         })
-    };
-    removed(found)
+        .collect();
+    // The server writes a few names with a capital.
+    let agree =
+        |refused: &[&str], names: &[&str]| refused.iter().zip(names).all(|(a, b)| a.eq_ignore_ascii_case(b));
+    let replacements: Vec<_> = removed(found)
         .filter(|(path, parent)| !is_item(path) || parent.names().ends_with(&["ports"]))
-        .filter(|(_, parent)| {
-            parent.names().first().is_some_and(|top| *top != "metadata") && is_refused(parent)
-        })
+        .filter(|(_, parent)| parent.names().first().is_some_and(|top| *top != "metadata"))
+        .filter(|(_, parent)| refused.iter().any(|refused| agree(refused, &parent.names())))
         .flat_map(|(_, parent)| foreign_children(&parent, declared, managed))
-        .collect()
+        .collect();
+    if !replacements.is_empty() {
+        return replacements;
+    }
+    // Otherwise, what the editor added to suit its own value of our field, such as a request above our limit.
+    let is_refused = |path: &FieldPath| {
+        refused
+            .iter()
+            .any(|refused| (2..=path.names().len()).contains(&refused.len()) && agree(refused, &path.names()))
+    };
+    let editors = managed
+        .others
+        .iter()
+        .filter(|manager| found.iter().any(|it| it.cause == Cause::Taken(manager.name().into())));
+    editors.flat_map(|editor| editor.fields.undeclared(declared, is_refused)).collect()
 }
 
 /// Each removed field with its parent.

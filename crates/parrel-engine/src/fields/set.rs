@@ -82,6 +82,20 @@ impl FieldSet {
         members
     }
 
+    /// The single fields and list items that are not declared, of those that `picks` picks. Mappings and lists are
+    /// not among them, since others may have entries there too.
+    pub fn undeclared(&self, declared: &Value, picks: impl Fn(&FieldPath) -> bool) -> Vec<FieldPath> {
+        let is_item = |path: &FieldPath| path.steps().last().is_some_and(|step| step.field_name().is_none());
+        let mut found = self.members();
+        found.retain(|path| {
+            path.find(declared).is_none()
+                && picks(path)
+                && (is_item(path) || self.at(path).is_some_and(Self::is_leaf))
+        });
+        found.dedup_by(|later, earlier| later.steps().starts_with(earlier.steps()));
+        found
+    }
+
     fn collect(&self, path: &FieldPath, members: &mut Vec<FieldPath>) {
         for (step, child) in &self.children {
             let path = path.child(step.clone());

@@ -9,7 +9,6 @@ use super::{
     managers::{is_bookkeeper, is_person},
     obstacles,
     path::Step,
-    set::FieldSet,
     sharing::replicas,
 };
 use crate::{cluster::builtin, digest::Digest};
@@ -42,7 +41,7 @@ impl<'a> Update<'a> {
         update.take_over(declared, rules);
         for difference in differences(declared, live, &update.managed) {
             let conceded = rules.concedes(&difference);
-            if conceded.is_some() || rules.shares(&difference, declared) {
+            if conceded.is_some() || rules.shares(&difference, declared, live) {
                 difference.path.remove_from(&mut update.body);
                 update.conceded.extend(conceded);
             } else {
@@ -153,7 +152,11 @@ impl<'a> Update<'a> {
         let most = shares.iter().copied().max().unwrap_or_default();
         for (index, share) in shares.into_iter().enumerate() {
             if (share > 0 && share == most) || self.managed.others[index].name() == "before-first-apply" {
-                self.managed.take_from(index, |path| must_stay(path, declared, rules));
+                // An object of ours that was restored may hold what other controllers had put there.
+                let is_foreign = |path: &FieldPath| !rules.adopting && path.find(declared).is_none();
+                self.managed.take_from(index, |path| {
+                    is_foreign(path) || must_stay(path, declared, rules) || guards_something(path, declared)
+                });
             }
         }
     }
@@ -161,20 +164,10 @@ impl<'a> Update<'a> {
     fn take_hand_additions(&mut self, declared: &Value, rules: &Rules) {
         for index in 0..self.managed.others.len() {
             let manager = &self.managed.others[index];
-            let members = manager.fields.members();
-            let is_added =
-                |path: &FieldPath| path.find(declared).is_none() && !must_stay(path, declared, rules);
-            // Mappings and lists stay, since others may have entries in them too.
-            let is_end = |path: &FieldPath| {
-                path.steps().last().is_some_and(|step| step.field_name().is_none())
-                    || manager.fields.at(path).is_some_and(FieldSet::is_leaf)
-            };
-            let mut added: Vec<_> =
-                members.into_iter().filter(|path| is_added(path) && is_end(path)).collect();
-            added.dedup_by(|later, earlier| later.steps().starts_with(earlier.steps()));
             if !is_person(manager.name()) || manager.writes_status() {
                 continue;
             }
+            let added = manager.fields.undeclared(declared, |path| !must_stay(path, declared, rules));
             let cause = Cause::Taken(manager.name().into());
             self.differences.extend(added.iter().map(|path| Difference {
                 path: path.clone(),
@@ -214,6 +207,16 @@ fn must_stay(path: &FieldPath, declared: &Value, rules: &Rules) -> bool {
             }
             _ => false,
         }
+}
+
+/// Undeclared fields that would be dear to lose on adoption: a credential, or a Namespace's security labels.
+fn guards_something(path: &FieldPath, declared: &Value) -> bool {
+    let guarded = match declared["kind"].as_str() {
+        Some("Secret") => "data",
+        Some("Namespace") => "metadata",
+        _ => return false,
+    };
+    path.names().first() == Some(&guarded) && path.find(declared).is_none()
 }
 
 #[cfg(test)]

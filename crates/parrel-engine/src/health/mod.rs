@@ -142,6 +142,8 @@ apps/Deployment | {replicas: 2} | {observedGeneration: 2, replicas: 2, updatedRe
 apps/Deployment | {replicas: 0} | {observedGeneration: 2} | Healthy
 apps/Deployment | {} | {observedGeneration: 2, conditions: [{type: ReplicaFailure, status: 'True', reason: FailedCreate, message: quota}]} | Waiting: FailedCreate: quota
 apps/Deployment | {} | {observedGeneration: 2, conditions: [{type: Progressing, status: 'False', reason: ProgressDeadlineExceeded}]} | Failed: ProgressDeadlineExceeded
+apps/Deployment | {paused: true} | {observedGeneration: 2, replicas: 1, availableReplicas: 1} | Waiting: someone has paused
+apps/StatefulSet | {replicas: 1} | {observedGeneration: 2, replicas: 1} | Waiting: delete it
 apps/StatefulSet | {replicas: 2} | {observedGeneration: 2, replicas: 2, readyReplicas: 2, updatedReplicas: 1} | Waiting: 1 of 2 replicas are updated
 apps/StatefulSet | {replicas: 2, updateStrategy: {rollingUpdate: {partition: 1}}} | {observedGeneration: 2, replicas: 2, readyReplicas: 2, updatedReplicas: 1} | Healthy
 apps/StatefulSet | {replicas: 2, updateStrategy: {type: OnDelete}} | {observedGeneration: 2, replicas: 2, readyReplicas: 2} | Healthy

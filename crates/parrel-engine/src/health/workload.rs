@@ -3,12 +3,18 @@
 use serde_json::Value;
 
 use super::{Health, condition, explain};
+use crate::fields::{FieldPath, ManagedFields};
 
 pub fn deployment(deployment: &Value) -> Health {
     let (wanted, count) = (wanted(deployment), counter(deployment));
-    let rollout = short_of(count("updatedReplicas"), wanted, "updated")
-        .or_else(|| surplus(count("replicas"), wanted))
-        .filter(|_| deployment["spec"]["paused"] != true);
+    let mut rollout =
+        short_of(count("updatedReplicas"), wanted, "updated").or_else(|| surplus(count("replicas"), wanted));
+    if deployment["spec"]["paused"] == true {
+        let is_declared = ManagedFields::of(deployment).we_own(&FieldPath::fields(&["spec", "paused"]));
+        rollout = rollout
+            .filter(|_| !is_declared)
+            .map(|lack| format!("{lack}, and someone has paused the rollout"));
+    }
     let Some(lack) = rollout.or_else(|| short_of(count("availableReplicas"), wanted, "available")) else {
         return Health::Healthy;
     };
@@ -23,8 +29,20 @@ pub fn deployment(deployment: &Value) -> Health {
 pub fn stateful_set(set: &Value) -> Health {
     let (wanted, count) = (wanted(set), counter(set));
     let held_back = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
+    let is_not_moving =
+        count("updatedReplicas") == 0 || set["status"]["currentRevision"] == set["status"]["updateRevision"];
+    let is_blocked = is_not_moving
+        && count("replicas") > count("updatedReplicas")
+        && count("readyReplicas") < count("replicas");
     let lack = short_of(count("updatedReplicas"), wanted - held_back, "updated")
         .filter(|_| updates_itself(set))
+        .map(|lack| {
+            if is_blocked {
+                lack + " (Kubernetes does not replace a Pod that is not ready: delete it)"
+            } else {
+                lack
+            }
+        })
         .or_else(|| surplus(count("replicas"), wanted))
         .or_else(|| short_of(count("readyReplicas"), wanted, "ready"));
     waiting(set, lack)

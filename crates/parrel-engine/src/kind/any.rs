@@ -61,6 +61,10 @@ impl AnyKind {
         if let Some(unknown) = fields.find(|field| !known.contains(&field.as_str())) {
             return Err(Problem::invalid(unknown, "unknown field"));
         }
+        let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
+        if resource.name().is_empty() || !resource.name().chars().all(is_allowed) {
+            return Err(Problem::invalid("metadata.name", "must be lower-case letters, digits, '-' and '.'"));
+        }
         let namespace = self.api.namespaced.then(|| resource.namespace().unwrap_or("default"));
         let input = Input {
             id: ObjectId::new(&self.api.group, &self.api.kind, namespace, resource.name()),

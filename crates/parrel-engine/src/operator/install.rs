@@ -88,7 +88,7 @@ async fn write(
     tracing::info!(crd = declared["metadata"]["name"].as_str(), "installing");
     let mut body = declared.clone();
     if let Some(live) = live {
-        let mut update = Update::new(declared, live, &Rules::default());
+        let mut update = Update::new(declared, live, &Rules { adopting: true, ..Rules::default() });
         update.disown(|_| true);
         if update.moves_fields() {
             let patch = update.ownership_patch(&live["metadata"]["resourceVersion"]);

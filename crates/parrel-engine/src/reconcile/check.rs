@@ -149,8 +149,8 @@ impl Pass {
             Title::Ours => Finding::Ours,
             Title::Adopted => Finding::Adoptable,
         };
-        let rules = self.rules(&declared, &live, target, entry).await?;
-        let mut update = update(&declared, &live, &rules, title, &self.resource.id);
+        let rules = self.rules(&declared, &live, target, entry, title).await?;
+        let mut update = update(&declared, &live, &rules, &self.resource.id);
         if needs_replacing(target, entry, &live, &update) {
             let mut successor = creation(declared.clone());
             successor["metadata"]["name"] = format!("check-{}", target.content).into();

@@ -17,7 +17,7 @@ use crate::{
     cluster::builtin,
     observe::ObjectWatch,
     plan::{Planned, Staged},
-    problem::first_few,
+    problem::{Retry, first_few},
     record::{Entry, Hint, Outcome, Revision, Role},
 };
 
@@ -172,7 +172,15 @@ impl Pass {
             }
         }
         let problem = staged.redact(refusal.problem(planned));
-        self.problems.push(if may_pass { problem.retry_soon() } else { problem });
+        if problem.retry() == Retry::Never && !may_pass && self.record.inventory[index].was_applied() {
+            self.unrepaired.push(
+                Problem::new("RepairFailed", format!("cannot undo a change to {problem}")).retry_slowly(),
+            );
+        } else {
+            self.problems.push(if may_pass { problem.retry_soon() } else { problem });
+        }
+        // Whatever can go back should.
+        may_go_on |= self.record.current().is_some_and(|current| current.restores.is_some());
         may_go_on
     }
 
@@ -208,6 +216,9 @@ impl Pass {
         let concessions_changed = entry.conceded != conceded;
         entry.applied = Some(applied);
         entry.conceded = conceded;
+        if entry.hint == Hint::AutoscalerInDoubt {
+            entry.hint = Hint::Nothing;
+        }
         if !is_repair {
             entry.hint = Hint::Written;
             if id.kind == "CustomResourceDefinition" && !matches!(change, Change::Created) {

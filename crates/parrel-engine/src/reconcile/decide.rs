@@ -25,7 +25,7 @@ use crate::{
 impl Pass {
     /// Does nothing unless an input changed or a retry is due.
     pub(super) async fn decide(&mut self) -> Option<Reservation> {
-        let is_decided = self.memory.decided == Some(self.resource.inputs);
+        let is_decided = self.memory.decided == Some(self.resource.inputs) && !self.refusal_may_have_ended();
         let lacks_finalizer =
             self.memory.refusal.is_none() && !self.memory.controls.suspend && !self.resource.has_finalizer();
         if is_decided && !lacks_finalizer && !self.memory.decide_again.is_due() {
@@ -39,6 +39,20 @@ impl Pass {
         self.memory.refusal = outcome.as_ref().err().cloned();
         self.memory.decide_again.after(self.memory.refusal.as_ref().map(Problem::retry));
         outcome.ok().flatten()
+    }
+
+    /// The usual cure for an immutable field is to delete the object. The old one must not just be put back.
+    fn refusal_may_have_ended(&self) -> bool {
+        let is_gone = |entry: &Entry| {
+            entry.finish.is_none()
+                && self
+                    .watch_of(entry.id())
+                    .is_some_and(|watch| watch.is_listed() && watch.get(entry.id()).is_none())
+        };
+        let is_named = |entry: &&Entry| {
+            self.memory.refusal.as_ref().is_some_and(|it| it.message().contains(&format!("{}:", entry.id())))
+        };
+        self.memory.refusal.is_some() && self.record.with_role(Role::Wanted).filter(is_named).any(is_gone)
     }
 
     async fn revise(&mut self) -> Result<Option<Reservation>, Problem> {
@@ -76,13 +90,14 @@ impl Pass {
         }
         if asked {
             self.memory.tallies = Tallies::default();
+            self.doubt_autoscalers();
             self.record.inventory.iter_mut().for_each(|entry| entry.conceded.clear());
             self.record_changed();
         }
         if controls.timeout() != self.memory.controls.timeout() {
             self.memory.deadline = None;
         }
-        self.memory.controls = controls;
+        (self.memory.controls, self.memory.controls_known) = (controls, true);
     }
 
     /// On a thread of its own: a kind may be slow, and a panic in it costs only this resource.

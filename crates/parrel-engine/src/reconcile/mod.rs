@@ -60,6 +60,8 @@ pub struct Memory {
     record: Option<Record>,
     /// The last that could be read.
     controls: Controls,
+    /// Until they have been read once, any write might go against a `suspend` or an `ignore`.
+    controls_known: bool,
     /// The inputs for which `refusal` is the answer.
     decided: Option<Digest>,
     /// Why those inputs did not become a revision.
@@ -105,6 +107,8 @@ struct Pass {
     sync: RecordSync,
     /// What went wrong with objects in this pass.
     problems: Vec<Problem>,
+    /// Drift that the server would not let us undo. It is not the revision's fault.
+    unrepaired: Vec<Problem>,
     /// Objects that we deleted and that are still there, and why.
     lingering: Vec<crate::status::Unready>,
     again: Option<Instant>,
@@ -140,6 +144,7 @@ pub async fn reconcile(
         memory,
         sync: RecordSync::Saved,
         problems: Vec::new(),
+        unrepaired: Vec::new(),
         lingering: Vec::new(),
         again: None,
     };
@@ -160,6 +165,7 @@ impl Pass {
             }
         };
         self.problems.extend(outcome.err());
+        self.problems.append(&mut self.unrepaired);
         if self.sync == RecordSync::Changed {
             let saved = self.save(None).await;
             self.problems.extend(saved.err());
@@ -182,7 +188,8 @@ impl Pass {
         self.memory.decided = self.memory.decided.filter(|_| self.memory.refusal.is_some());
         let installed = self.resource.has_finalizer();
         self.record = self.engine.store.load(&self.client, &self.resource.id, installed).await?;
-        if installed && self.record.inventory.is_empty() {
+        // Objects with our label can also be an earlier namesake's orphans, so it takes a revision in status too.
+        if installed && self.record.inventory.is_empty() && self.resource.status()["revision"].is_number() {
             self.record.inventory = self.rebuild_inventory().await?;
         }
         Ok(())
@@ -194,7 +201,7 @@ impl Pass {
             if self.sync == RecordSync::Unknown {
                 return Ok(());
             }
-            if self.memory.controls.suspend {
+            if self.memory.controls.suspend || !self.memory.controls_known {
                 self.memory.deadline = None;
                 return self.watch_inventory().await;
             }
@@ -203,6 +210,7 @@ impl Pass {
                 return Ok(());
             }
             self.problems.clear();
+            self.unrepaired.clear();
         }
     }
 

@@ -8,14 +8,14 @@ use serde_json::Value;
 use super::Pass;
 use crate::{
     Problem,
-    cluster::{ApiError, Detail, Endpoint, Query},
-    fields::{Cause, Rules, Update, replicas_in_question},
+    cluster::{ApiError, Detail, Endpoint, Query, builtin::is_scalable},
+    fields::{Cause, Rules, Scaler, Update, scaler},
     kind::Drift,
     names,
     observe::{ObjectWatch, Observation},
     owner::{Listed, Standing, names_resource, standing},
     plan::{Planned, Target},
-    record::{Entry, Role},
+    record::{Entry, Hint, Role},
 };
 
 /// By what right a live object may be written.
@@ -102,9 +102,14 @@ impl Pass {
                     Some(owner) => self.engine.store.peek(&self.client, owner).await?,
                     None => None,
                 };
-                if record.is_some_and(|record| record.with_role(Role::Wanted).any(|entry| entry.id() == id)) {
+                let wanted = record
+                    .iter()
+                    .flat_map(|record| record.with_role(Role::Wanted))
+                    .find(|entry| entry.id() == id);
+                if wanted.is_some_and(|entry| !entry.target.if_absent) {
                     format!("belongs to {name}")
-                } else if adopt {
+                } else if adopt || wanted.is_some() {
+                    // A Namespace that the other only needs to exist can as well be ours.
                     return Ok(Title::Adopted);
                 } else {
                     format!("belongs to {name}, which no longer wants it; set {how_to_adopt} to take it over")
@@ -120,15 +125,32 @@ impl Pass {
         live: &Value,
         target: &Target,
         entry: Option<&Entry>,
+        title: Title,
     ) -> Result<Rules<'_>, ApiError> {
         let mut conceded = entry.map(|entry| entry.conceded.clone()).unwrap_or_default();
         conceded.extend(self.memory.tallies.lost(&target.id));
+        let autoscaled = match scaler(declared, live) {
+            Scaler::Parrel => false,
+            Scaler::Autoscaler if entry.is_none_or(|entry| entry.hint != Hint::AutoscalerInDoubt) => true,
+            Scaler::Autoscaler | Scaler::Other => self.is_autoscaled(&target.id).await?,
+        };
         Ok(Rules {
+            adopting: title == Title::Adopted,
             ignored: self.memory.controls.ignored(&target.id),
             conceded,
-            autoscaled: replicas_in_question(declared, live) && self.is_autoscaled(&target.id).await?,
+            autoscaled,
             strict: self.memory.controls.drift == Drift::Strict,
         })
+    }
+
+    /// Has each workload looked at again, and its replicas taken back unless an autoscaler still targets it.
+    pub(super) fn doubt_autoscalers(&mut self) {
+        for entry in
+            self.record.inventory.iter_mut().filter(|entry| is_scalable(&entry.id().group, &entry.id().kind))
+        {
+            entry.applied.iter_mut().for_each(|applied| applied.fields = None);
+            entry.hint = Hint::AutoscalerInDoubt;
+        }
     }
 
     async fn is_autoscaled(&self, id: &ObjectId) -> Result<bool, ApiError> {
@@ -147,16 +169,10 @@ impl Pass {
 }
 
 /// The update of an object, which on adoption also cuts it loose from its former owner.
-pub fn update<'a>(
-    declared: &Value,
-    live: &'a Value,
-    rules: &Rules,
-    title: Title,
-    resource: &ObjectId,
-) -> Update<'a> {
+pub fn update<'a>(declared: &Value, live: &'a Value, rules: &Rules, resource: &ObjectId) -> Update<'a> {
     let mut update = Update::new(declared, live, rules);
     update.disown(|owner| {
-        names_resource(owner, live, resource) || (title == Title::Adopted && owner["controller"] == true)
+        names_resource(owner, live, resource) || (rules.adopting && owner["controller"] == true)
     });
     update
 }

@@ -32,6 +32,10 @@ impl Pass {
         }
         let kept = self.set_aside().await;
         let deleted = self.remove_leftovers().await;
+        if deleted.iter().any(|id| id.kind == "HorizontalPodAutoscaler") {
+            self.doubt_autoscalers();
+            self.look_again_at(tokio::time::Instant::now());
+        }
         let mut events = kept_events(&kept);
         if !deleted.is_empty() {
             events.push(Event::normal("Pruned", format!("deleted {}", first_few(&deleted, 10, ", "))));

@@ -44,11 +44,10 @@ impl Pass {
 
     async fn succeed(&mut self) -> Result<Next, Problem> {
         let is_first = self.record.last_healthy().is_none();
+        for entry in self.record.inventory.iter_mut().filter(|entry| entry.role == Role::Wanted) {
+            (entry.adopted, entry.hint) = (false, Hint::Nothing);
+        }
         self.prune().await;
-        self.record
-            .inventory
-            .iter_mut()
-            .for_each(|entry| (entry.adopted, entry.hint) = (false, Hint::Nothing));
         self.memory.deadline = None;
         let objects = self.record.with_role(Role::Wanted).count();
         let Some(current) = self.record.revisions.last_mut() else { return Ok(Next::Wait) };
@@ -82,8 +81,10 @@ impl Pass {
         }
         let timeout = self.memory.controls.timeout();
         let deadline = *self.memory.deadline.get_or_insert_with(|| Instant::now() + timeout);
-        let failed =
-            self.unhealthy().any(|(entry, unhealthy)| unhealthy.failed && entry.hint == Hint::Written);
+        // On the way back, a workload can still show the failure that we are leaving.
+        let is_rollback = self.record.current().is_some_and(|current| current.restores.is_some());
+        let failed = !is_rollback
+            && self.unhealthy().any(|(entry, unhealthy)| unhealthy.failed && entry.hint == Hint::Written);
         if !failed && Instant::now() < deadline {
             self.look_again_at(deadline);
             return None;

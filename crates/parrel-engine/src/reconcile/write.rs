@@ -71,8 +71,8 @@ impl Pass {
         if !live["metadata"]["deletionTimestamp"].is_null() {
             return Ok(Written::Terminating);
         }
-        let rules = self.rules(&declared, &live, target, Some(entry)).await?;
-        let mut update = update(&declared, &live, &rules, title, &self.resource.id);
+        let rules = self.rules(&declared, &live, target, Some(entry), title).await?;
+        let mut update = update(&declared, &live, &rules, &self.resource.id);
         if *hint == Hint::Rerun || needs_replacing(target, Some(entry), &live, &update) {
             let uid = live["metadata"]["uid"].as_str().unwrap_or_default();
             let held = self.client.delete(&self.endpoint(target), uid, Version::of(&live)).await?;

@@ -124,6 +124,8 @@ pub enum Hint {
     Absent,
     /// It could not be checked until earlier stages exist.
     Unchecked,
+    /// The autoscaler that last set its replicas may be gone.
+    AutoscalerInDoubt,
     /// A Job that failed in an earlier attempt.
     Rerun,
     /// This revision wrote it, so its failure is this revision's.

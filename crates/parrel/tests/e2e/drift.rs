@@ -24,6 +24,7 @@ spec:
           env: [{name: A, value: a}, {name: B, value: b}]
           readinessProbe: {httpGet: {path: /, port: http}}
           volumeMounts: [{name: data, mountPath: /data}]
+          resources: {limits: {memory: 100Mi}}
       volumes: [{name: data, emptyDir: {}}]
 ---
 ";
@@ -61,10 +62,13 @@ async fn assert_undone(test: &Test, addon: &Ref, object: &Ref, edit: Option<Valu
 #[tokio::test]
 async fn edits_that_a_forced_apply_cannot_undo_are_undone() {
     let mut test = Test::start().await;
-    let addon = test.install(&(WEB.to_owned() + &service("web", ""))).await;
+    let addon = test.install(&(WEB.to_owned() + &service("web", "type: ClusterIP,"))).await;
     let replace = |path: &str, value: Value| json!([{"op": "replace", "path": format!("/spec/template/spec/{path}"), "value": value}]);
     let port = json!([{"op": "replace", "path": "/spec/ports/0/port", "value": 81}]);
-    assert_undone(&test, &addon, &test.at("Service", "web"), Some(port)).await;
+    for edit in [port, json!({"spec": {"type": "LoadBalancer", "loadBalancerSourceRanges": ["127.0.0.0/8"]}})]
+    {
+        assert_undone(&test, &addon, &test.at("Service", "web"), Some(edit)).await;
+    }
     for edit in [
         replace("containers/0/ports/0/containerPort", json!(9090)),
         replace(
@@ -74,6 +78,10 @@ async fn edits_that_a_forced_apply_cannot_undo_are_undone() {
         replace("containers/0/readinessProbe", json!({"tcpSocket": {"port": 8080}})),
         replace("volumes/0", json!({"name": "data", "configMap": {"name": "other"}})),
         replace("containers/0/name", json!("renamed")),
+        replace(
+            "containers/0/resources",
+            json!({"limits": {"memory": "1Gi"}, "requests": {"memory": "500Mi"}}),
+        ),
         replace("containers/0/volumeMounts/0/mountPath", json!("/elsewhere")),
         replace("containers/0/env", json!([{"name": "B", "value": "b"}, {"name": "A", "value": "a"}])),
         replace("containers/0/env", json!([{"name": "B", "value": "b"}])),
@@ -142,15 +150,17 @@ async fn what_happened_while_the_operator_was_down_is_undone() {
 #[tokio::test]
 async fn hazard_01_a_hand_edit_is_undone_and_named_and_the_rest_is_left() {
     let mut test = Test::start().await;
-    let ignore = json!({"ignore": [{"kind": "Deployment", "paths": ["spec.template.spec.containers[name=app].env[name=B]"]}]});
+    let ignore = json!({"ignore": [{"kind": "Deployment", "paths": ["spec.template.spec.containers[name=app].env[name=B]", "metadata.annotations"]}]});
     let addon = test.addon_with("a", WEB, ignore.clone()).await;
     test.ready(&addon).await;
     let web = test.at("Deployment", "web");
     let edits = json!([
         {"op": "replace", "path": "/spec/template/spec/containers/0/env/1/value", "value": "mine"},
         {"op": "add", "path": "/metadata/labels/team", "value": "blue"},
+        {"op": "add", "path": "/metadata/annotations/parrel.dev~1content", "value": "never ignored"},
     ]);
     test.edit(&web, edits).await;
+    test.events(&addon, "Repaired", 1).await;
     test.patch_as("kubectl", &web.subresource("scale"), json!({"spec": {"replicas": 5}})).await;
 
     let live = test.until(&web, |live| live["spec"]["replicas"] == 1).await;
@@ -170,7 +180,7 @@ async fn hazard_01_a_hand_edit_is_undone_and_named_and_the_rest_is_left() {
     test.ready(&addon).await;
     test.assert_quiet().await;
     let expected = format!("Deployment {}/web: spec.replicas was set by kubectl", test.name);
-    assert_eq!(test.events(&addon, "Repaired", 1).await, [expected]);
+    assert_eq!(test.events(&addon, "Repaired", 2).await[1..], [expected]);
 
     test.addon_with("a", &WEB.replace("web:1", "web:2"), ignore).await;
     test.ready(&addon).await;
@@ -211,8 +221,11 @@ async fn strict_removes_what_people_add_and_leaves_what_controllers_add() {
 #[tokio::test]
 async fn hazard_06_manifests_that_only_client_side_apply_took() {
     let mut test = Test::start().await;
-    let awkward = "[{name: A, value: first}, {name: A, value: last}]\n          stdin: false\n          args: []\n          resources: {limits: {cpu: 1000m, memory: 1024Mi}}";
-    let manifest = WEB.replace("[{name: A, value: a}, {name: B, value: b}]", awkward);
+    let awkward =
+        "[{name: A, value: first}, {name: A, value: last}]\n          stdin: false\n          args: []";
+    let manifest = WEB
+        .replace("[{name: A, value: a}, {name: B, value: b}]", awkward)
+        .replace("memory: 100Mi", "cpu: 1000m, memory: 1024Mi");
     let addon = test.install(&manifest).await;
     let web = test.at("Deployment", "web");
     let before = test.get(&web).await;
@@ -252,7 +265,7 @@ async fn hazard_07_string_data_is_pruned_and_repaired() {
 
 #[tokio::test]
 async fn a_suspended_resource_is_left_alone_until_it_is_resumed() {
-    let test = Test::start().await;
+    let mut test = Test::start().await;
     let addon = test.install(&(config_map("a", "1") + &deployment("web", "web:1", ""))).await;
     test.annotate(&addon, "suspend", "true").await;
     test.reason(&addon, "Suspended").await;
@@ -260,9 +273,13 @@ async fn a_suspended_resource_is_left_alone_until_it_is_resumed() {
     test.delete(&test.at("Deployment", "web")).await;
     test.addon(&(config_map("a", "2") + &deployment("web", "web:1", ""))).await;
     test.reason(&addon, "Suspended").await;
+    // Controls that cannot be read do not end the suspension either.
+    test.annotate(&addon, "timeout", "soon").await;
+    test.restart().await;
+    test.stalled(&addon, "InvalidSpec").await;
     assert_eq!(test.object_writes_since(mark).await, [""; 0]);
 
-    test.annotate(&addon, "suspend", Value::Null).await;
+    test.edit(&addon, json!({"metadata": {"annotations": null}})).await;
     test.ready(&addon).await;
     assert_eq!(test.get(&test.at("ConfigMap", "a")).await["data"]["key"], "2");
     assert_eq!(test.names("Deployment").await, ["web"]);

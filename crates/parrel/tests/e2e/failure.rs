@@ -28,7 +28,8 @@ async fn hazard_29_a_failed_upgrade_goes_back_deletes_nothing_that_ran_and_is_no
     let web = test.at("Deployment", "web");
     let (before, mark) = (test.get(&web).await, test.mark().await);
 
-    test.addon_with("a", &bad.concat(), json!({"timeout": "5s", "adopt": true})).await;
+    test.addon_with("a", &bad.concat(), json!({"timeout": "5s", "adopt": true, "deletionPolicy": "Purge"}))
+        .await;
     let cause = test.stalled(&addon, "RolledBack").await;
     assert_has(
         &cause,
@@ -100,7 +101,8 @@ async fn an_upgrade_that_passes_the_dry_run_and_then_is_refused_goes_back() {
     test.create(&service("squatter", "")).await;
     let taken = test.get(&test.at("Service", "squatter")).await["spec"]["clusterIP"].clone();
     let addon = test.install(&config_map("a", "1")).await;
-    test.addon(&(config_map("a", "2") + &service("web", &format!("clusterIP: {taken},")))).await;
+    let manifests = config_map("a", "2") + &service("web", &format!("clusterIP: {taken},"));
+    test.addon_with("a", &manifests, json!({"timeout": "2s"})).await;
     assert_has(&test.stalled(&addon, "RolledBack").await, &["Service", "already allocated"]);
     assert_eq!(test.get(&test.at("ConfigMap", "a")).await["data"]["key"], "1");
     assert_eq!(test.get(&test.addon(&config_map("a", "1")).await).await["status"]["revision"], 3);
@@ -158,4 +160,35 @@ async fn hazard_40_fifty_waiting_resources_do_not_hold_up_a_healthy_one() {
     // Waiting takes no worker.
     test.operator().idle().await;
     test.ready(&healthy).await;
+}
+
+#[tokio::test]
+async fn a_rollback_takes_back_all_that_it_can() {
+    let test = Test::start().await;
+    test.set_fate("broken", Fate::CrashLoopBackOff);
+    let addon = test.install(&(config_map("a", "1") + &deployment("web", "web:1", ""))).await;
+    let frozen = config_map("a", "2").replace("data:", "immutable: true, data:");
+    test.addon_with("a", &(frozen + &deployment("web", "web:broken", "")), json!({"timeout": "1s"})).await;
+    assert_has(
+        &test.stalled(&addon, "RollbackFailed").await,
+        &["going back failed too", "ConfigMap", "immutable"],
+    );
+    assert_eq!(container(&test.get(&test.at("Deployment", "web")).await)["image"], "web:1");
+}
+
+#[tokio::test]
+async fn drift_that_cannot_be_undone_is_reported_and_fails_no_upgrade() {
+    let test = Test::start().await;
+    let addon = test.install(&(config_map("a", "1") + CLAIM)).await;
+    let claim = test.at("PersistentVolumeClaim", "data");
+    test.edit(&claim, json!({"spec": {"resources": {"requests": {"storage": "5Gi"}}}})).await;
+    test.edit(&test.at("ConfigMap", "a"), json!({"immutable": true, "data": {"key": "frozen"}})).await;
+    assert_has(&test.stalled(&addon, "RepairFailed").await, &["cannot undo a change to", "ConfigMap"]);
+
+    test.addon(&(config_map("a", "1") + &CLAIM.replace("1Gi", "6Gi") + &deployment("web", "web:1", "")))
+        .await;
+    test.events(&addon, "Upgraded", 1).await;
+    assert_eq!(test.get(&claim).await["spec"]["resources"]["requests"]["storage"], "6Gi");
+    test.delete(&test.at("ConfigMap", "a")).await;
+    test.ready(&addon).await;
 }

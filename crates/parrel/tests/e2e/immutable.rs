@@ -64,6 +64,10 @@ async fn hazard_09_a_changed_selector_is_found_before_any_write() {
         format!("{subject}: spec.selector: field is immutable")
     );
     assert_eq!(test.object_writes_since(mark).await, [""; 0]);
+
+    test.delete(&test.at("Deployment", "web")).await;
+    test.ready(&addon).await;
+    assert_eq!(test.object_writes_since(mark).await, ["patch configmaps/a", "patch deployments/web"]);
 }
 
 #[tokio::test]

@@ -165,3 +165,37 @@ async fn a_namespace_that_exists_is_used_and_never_written_even_by_purge() {
     test.uninstall(&addon).await;
     assert_eq!(test.object_writes_since(mark).await, ["patch configmaps/a", "delete configmaps/a"]);
 }
+
+#[tokio::test]
+async fn a_namespace_that_one_resource_only_needs_goes_to_one_that_declares_it() {
+    let mut test = Test::start().await;
+    let namespace = format!("{}-common", test.name);
+    let first = test.addon_with("a", &config_map("a", "1"), json!({"namespace": namespace})).await;
+    test.ready(&first).await;
+    let declared = "{apiVersion: v1, kind: Namespace, metadata: {name: $NS-common, labels: {team: blue}}}";
+    test.ready(&test.addon_with("b", declared, json!({})).await).await;
+    test.until(&first, |first| first["status"]["objects"] == 1).await;
+    test.ready(&first).await;
+    test.assert_quiet().await;
+}
+
+#[tokio::test]
+async fn a_restored_object_keeps_what_another_controller_had_put_in_it() {
+    let mut test = Test::start().await;
+    let addon = test.install(&config_map("a", "1")).await;
+    let at = test.at("ConfigMap", "a");
+    let mut backup = test.patch_as("filler", &at, json!({"data": {"filled": "2"}})).await;
+    backup["metadata"]
+        .as_object_mut()
+        .unwrap()
+        .retain(|field, _| ["name", "labels", "annotations"].contains(&field.as_str()));
+    test.kill();
+    test.delete(&at).await;
+    test.create_object("velero", &backup).await;
+    test.restart().await;
+    test.until(&at, |live| live["metadata"]["managedFields"].to_string().contains("Apply")).await;
+    test.operator().idle().await;
+    assert_eq!(test.get(&at).await["data"], backup["data"]);
+    test.uninstall(&addon).await;
+    assert_eq!(test.find(&at).await, None);
+}

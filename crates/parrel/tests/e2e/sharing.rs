@@ -52,6 +52,13 @@ async fn hazard_03_dropping_replicas_for_an_autoscaler_keeps_the_count() {
     // One change, for the annotation: a dip to 1 and back would be more.
     assert_eq!(after["metadata"]["generation"], before["metadata"]["generation"].as_i64().unwrap() + 1);
     test.assert_quiet().await;
+
+    // Without the autoscaler, the count is ours again.
+    let web = test.at("Deployment", "web");
+    test.patch_as("kube-controller-manager", &web.subresource("scale"), json!({"spec": {"replicas": 4}}))
+        .await;
+    test.install(&deployment("web", "web:1", "replicas: 1,")).await;
+    test.until(&web, |live| live["spec"]["replicas"] == 1).await;
 }
 
 #[tokio::test]

@@ -1,4 +1,5 @@
 use super::*;
+use crate::fields::{Scaler, scaler};
 
 fn deployment(spec: Value, managers: &[(&str, Value)]) -> Value {
     let entry = |(name, fields): &(&str, Value)| {
@@ -59,8 +60,12 @@ fn replicas_are_an_autoscalers_but_not_a_persons() {
         drift(&Update::new(&declared, &by_hand, &Rules::default())),
         [r#"spec.replicas Taken("kubectl")"#]
     );
-    for (live, autoscaled) in [(&by_hand, true), (&by_hpa, false)] {
-        let update = Update::new(&declared, live, &Rules { autoscaled, ..Rules::default() });
+    assert!(matches!(
+        [&by_hand, &by_hpa].map(|live| scaler(&declared, live)),
+        [Scaler::Other, Scaler::Autoscaler]
+    ));
+    for live in [&by_hand, &by_hpa] {
+        let update = Update::new(&declared, live, &Rules { autoscaled: true, ..Rules::default() });
         assert!(!update.is_needed(None));
         assert_eq!(update.body["spec"], json!({"x": 1}));
     }
@@ -113,9 +118,11 @@ fn adoption_inherits_the_installers_fields_alone() {
         ("kubectl-rollout", json!({"f:restarted": {}})),
     ];
     let live = deployment(json!({"a": 1, "b": 1, "old": 1, "replicas": 5, "restarted": 1}), &managers);
-    let update = Update::new(&declared, &live, &Rules::default());
-    let owns = |name: &str| update.managed.we_own(&FieldPath::fields(&["spec", name]));
-    assert_eq!(["a", "old", "replicas", "restarted"].map(owns), [true, true, false, false]);
+    for adopting in [true, false] {
+        let update = Update::new(&declared, &live, &Rules { adopting, ..Rules::default() });
+        let owns = |name: &str| update.managed.we_own(&FieldPath::fields(&["spec", name]));
+        assert_eq!(["a", "old", "replicas", "restarted"].map(owns), [true, adopting, false, false]);
+    }
 }
 
 #[test]
