@@ -8,11 +8,11 @@ mod harness;
 use std::{pin::pin, time::Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use harness::{Test, container, objects, read, repository};
-use k8s_openapi::api::apps::v1::Deployment;
-use kube::api::{Api, WatchEvent, WatchParams};
+use harness::{Test, objects, read, repository};
+use http::Request;
+use kube::api::WatchEvent;
 use parrel_sandbox::Options;
-use serde_json::json;
+use serde_json::{Value, json};
 
 const REPAIRS: usize = 100;
 const UNRELATED_SECRETS: usize = 20_000;
@@ -26,21 +26,22 @@ async fn main() {
     test.ready(&sample).await;
     println!("with the sample installed: {}", memory(&test));
 
-    let (mut times, mark) = (Vec::new(), test.mark().await);
-    for round in 0..REPAIRS {
-        times.push(repair(&test, round).await);
-        test.operator().idle().await;
-        test.ready(&sample).await;
+    for (kind, field) in
+        [("Deployment", "/spec/template/spec/containers/0/image"), ("Service", "/spec/ports/0/targetPort")]
+    {
+        let (mut times, mark) = (Vec::new(), test.mark().await);
+        for round in 0..REPAIRS {
+            times.push(repair(&test, kind, field, round).await);
+            test.operator().idle().await;
+            test.ready(&sample).await;
+        }
+        times.sort_by(f64::total_cmp);
+        let (median, worst, requests) =
+            (times[REPAIRS / 2], times[REPAIRS - 1], test.requests_since(mark).await.len());
+        println!(
+            "{REPAIRS} repairs of a {kind}: median {median:.1} ms, worst {worst:.1} ms, {requests} requests"
+        );
     }
-    times.sort_by(f64::total_cmp);
-    println!(
-        "repair of a Deployment's image, {REPAIRS} times: median {:.1} ms, worst {:.1} ms",
-        times[REPAIRS / 2],
-        times[REPAIRS - 1]
-    );
-    let requests = test.requests_since(mark).await;
-    let conflicts = requests.iter().filter(|request| request.code == Some(409)).count();
-    println!("they took {} requests, of which {conflicts} were conflicts", requests.len());
     println!("after those repairs: {}", memory(&test));
 
     let addon = test.install("{apiVersion: v1, kind: Secret, metadata: {name: managed}}").await;
@@ -56,28 +57,26 @@ async fn main() {
     println!("restarted among {UNRELATED_SECRETS} unrelated Secrets of 10 KiB: {}", memory(&test));
 }
 
-/// Milliseconds from sending the edit until a watch shows the declared image again.
-async fn repair(test: &Test, round: usize) -> f64 {
-    let at = test.at("Deployment", "hello");
-    let before = test.get(&at).await;
-    let deployments = Api::<Deployment>::namespaced(test.sandbox.client().unwrap(), &test.name);
-    let (this_one, from) = (
-        WatchParams::default().fields("metadata.name=hello"),
-        before["metadata"]["resourceVersion"].as_str().unwrap(),
-    );
-    let mut changes = pin!(deployments.watch(&this_one, from).await.unwrap());
+/// Milliseconds from sending the edit until a watch shows the declared value again.
+async fn repair(test: &Test, kind: &str, field: &str, round: usize) -> f64 {
+    let at = test.at(kind, "hello");
+    let (before, client) = (test.get(&at).await, test.sandbox.client().unwrap());
+    let from = before["metadata"]["resourceVersion"].as_str().unwrap();
+    let watch = Request::get(format!(
+        "{}?watch=true&fieldSelector=metadata.name%3Dhello&resourceVersion={from}",
+        at.collection
+    ));
+    let mut changes = pin!(client.request_events::<Value>(watch.body(Vec::new()).unwrap()).await.unwrap());
 
     let started = Instant::now();
-    let edit = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": format!("edited:{round}")}]);
-    let edited = test.edit(&at, edit).await["metadata"]["generation"].as_i64();
-    loop {
-        if let WatchEvent::Modified(live) = changes.try_next().await.unwrap().unwrap()
-            && live.metadata.generation > edited
-            && container(&json!(live))["image"] == container(&before)["image"]
+    test.edit(&at, json!([{"op": "replace", "path": field, "value": format!("edited{round}")}])).await;
+    for is_mended in [false, true] {
+        while !matches!(changes.try_next().await.unwrap().unwrap(),
+            WatchEvent::Modified(live) if (live.pointer(field) == before.pointer(field)) == is_mended)
         {
-            return started.elapsed().as_secs_f64() * 1000.0;
         }
     }
+    started.elapsed().as_secs_f64() * 1000.0
 }
 
 fn memory(test: &Test) -> String {

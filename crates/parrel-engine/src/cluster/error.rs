@@ -66,7 +66,8 @@ impl ApiError {
     }
 
     pub fn is_conflict(&self) -> bool {
-        self.code == 409
+        // A precondition on the UID fails as a validation error.
+        self.code == 409 || (self.code == 422 && self.fields().any(|field| field == "metadata.uid"))
     }
 
     /// The history that a watch or a paged list needs has been compacted away.
@@ -82,7 +83,7 @@ impl ApiError {
     /// The object is wrong in itself, whatever else is on the cluster.
     pub fn is_invalid(&self) -> bool {
         let misfit = self.code == 500 && MISFITS.iter().any(|words| self.message.contains(words));
-        misfit || (matches!(self.code, 400 | 413 | 422) && !self.is_denied())
+        misfit || (matches!(self.code, 400 | 413 | 422) && !self.is_denied() && !self.is_conflict())
     }
 
     /// The server is busy or away, which says nothing about the request.

@@ -153,7 +153,7 @@ impl Pass {
         }
     }
 
-    async fn is_autoscaled(&self, id: &ObjectId) -> Result<bool, ApiError> {
+    pub(super) async fn is_autoscaled(&self, id: &ObjectId) -> Result<bool, ApiError> {
         let autoscalers =
             Endpoint::collection("autoscaling/v2", "horizontalpodautoscalers", id.namespace.as_deref());
         let mut found = false;

@@ -56,11 +56,11 @@ impl Pass {
     /// Every request has a precondition, so a conflict means only "look again".
     async fn try_write(&self, planned: &Planned, entry: &Entry, hint: &mut Hint) -> Result<Written, Refusal> {
         let (target, declared) = (&planned.target, planned.body());
-        let live = if *hint == Hint::Absent {
+        let (live, is_exposed) = if *hint == Hint::Absent {
             *hint = Hint::Nothing;
-            None
+            (None, true)
         } else {
-            self.read(target).await?
+            tokio::try_join!(self.read(target), self.is_exposed(entry, &declared))?
         };
         let Some(live) = live else { return Ok(self.create(target, &declared).await?) };
 
@@ -93,7 +93,9 @@ impl Pass {
                 conceded,
             });
         }
-        let result = self.send(target, &mut update, &live).await?;
+        let version = (is_exposed || rules.autoscaled || title != Title::Ours)
+            .then(|| live["metadata"]["resourceVersion"].clone());
+        let result = self.send(target, &mut update, &live, version).await?;
         let change = match title {
             Title::Adopted => Change::Adopted,
             _ if Version::of(&result) == Version::of(&live) => Change::None,
@@ -108,19 +110,44 @@ impl Pass {
         Ok(Written::InPlace { applied, change: Change::Created, conceded: Vec::new() })
     }
 
-    async fn send(&self, target: &Target, update: &mut Update<'_>, live: &Value) -> Result<Value, ApiError> {
-        let mut version = live["metadata"]["resourceVersion"].clone();
+    /// Whether someone could take a shared field between our read and our write, so that the write must name the
+    /// version that it read. An edited workload's controller writes status so often that such a write keeps losing.
+    async fn is_exposed(&self, entry: &Entry, declared: &Value) -> Result<bool, ApiError> {
+        let id = entry.id();
+        let was_edited = self
+            .observed(id)
+            .zip(entry.applied.as_ref())
+            .is_some_and(|(seen, applied)| seen.fields != applied.fields);
+        if id.group != "apps"
+            || !entry.was_applied()
+            || !was_edited
+            || !self.memory.controls.ignored(id).is_empty()
+        {
+            return Ok(true);
+        }
+        Ok(!declared["spec"]["replicas"].is_null() && self.is_autoscaled(id).await?)
+    }
+
+    /// Without a `version`, the apply still requires the same UID.
+    async fn send(
+        &self,
+        target: &Target,
+        update: &mut Update<'_>,
+        live: &Value,
+        mut version: Option<Value>,
+    ) -> Result<Value, ApiError> {
         let mut must_move = update.moves_fields();
         loop {
             if must_move {
-                let patch = update.ownership_patch(&version);
+                let patch =
+                    update.ownership_patch(version.as_ref().unwrap_or(&live["metadata"]["resourceVersion"]));
                 let moved = self
                     .client
                     .patch(&self.endpoint(target), Patch::Merge(&patch), Mode::Write, Detail::Metadata)
                     .await?;
-                version = moved["metadata"]["resourceVersion"].clone();
+                version = Some(moved["metadata"]["resourceVersion"].clone());
             }
-            match self.apply(target, &update.body(Some(&version))).await {
+            match self.apply(target, &update.body(version.as_ref())).await {
                 Err(error)
                     if error.is_unprocessable()
                         && update.clear_alternatives(&error.fields().collect::<Vec<_>>()) =>

@@ -167,7 +167,7 @@ async fn a_rollback_takes_back_all_that_it_can() {
     let test = Test::start().await;
     test.set_fate("broken", Fate::CrashLoopBackOff);
     let addon = test.install(&(config_map("a", "1") + &deployment("web", "web:1", ""))).await;
-    let frozen = config_map("a", "2").replace("data:", "immutable: true, data:");
+    let frozen = config_map("a", "2").replace(" data:", " immutable: true, data:");
     test.addon_with("a", &(frozen + &deployment("web", "web:broken", "")), json!({"timeout": "1s"})).await;
     assert_has(
         &test.stalled(&addon, "RollbackFailed").await,

@@ -47,7 +47,8 @@ async fn knative_serving_installs_upgrades_and_uninstalls_as_a_cluster_addon() {
             .is_sorted(),
         "{deletes:?}"
     );
-    assert_eq!(deletes.len(), 63 - 12 - 1);
+    // A delete is sent again if a controller has just written the object.
+    assert_eq!(deletes.iter().collect::<std::collections::HashSet<_>>().len(), 63 - 12 - 1);
     let ours = async |collection: &str| {
         test.list(&format!("{collection}?labelSelector=parrel.dev/owner")).await.len()
     };
