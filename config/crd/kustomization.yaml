@@ -3,4 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - parrel.dev_clusteraddons.yaml
+- redhat.com_fruitscataloggs.yaml
+- redhat.com_fruitscatalogg1s.yaml
+- operator.knative.dev_knativeservings.yaml
 - podinfo.podinfo.com_myappresources.yaml

@@ -64,7 +64,8 @@ impl Problem {
         self.retry
     }
 
-    pub(crate) fn map_message(self, change: impl FnOnce(&str) -> String) -> Self {
+    /// The same problem in other words, such as with what was being attempted.
+    pub fn reworded(self, change: impl FnOnce(&str) -> String) -> Self {
         Self { message: change(&self.message), ..self }
     }
 

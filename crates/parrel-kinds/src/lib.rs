@@ -1,13 +1,17 @@
 //! The kinds built into Parrel. Each uses only the public [`Kind`](parrel_engine::Kind) trait, as yours would.
 
 mod addon;
+mod fruits;
+mod knative;
 mod pod;
 mod podinfo;
 mod quantity;
+mod sources;
 #[cfg(test)]
 mod testing;
+mod untyped;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use parrel_engine::AnyKind;
 
@@ -17,9 +21,24 @@ use parrel_engine::AnyKind;
 pub struct Settings {
     /// The directories in which a source's `path` is looked for, in order.
     pub packages: Vec<PathBuf>,
+    /// A directory of releases, to be used in place of the network.
+    pub mirror: Option<PathBuf>,
+    /// Where downloads are kept.
+    pub cache: Option<PathBuf>,
+    /// A URL that stands for Knative's release bucket, and has its layout.
+    pub knative_releases: Option<String>,
+    /// Given to Knative's containers as `KUBERNETES_MIN_VERSION`.
+    pub kubernetes_min_version: Option<String>,
 }
 
 /// Every built-in kind.
 pub fn all(settings: &Settings) -> Vec<AnyKind> {
-    vec![AnyKind::new(addon::ClusterAddon::new(settings)), AnyKind::new(podinfo::MyAppResource)]
+    let sources = Arc::new(sources::Sources::new(settings));
+    vec![
+        AnyKind::new(addon::ClusterAddon { sources: sources.clone() }),
+        AnyKind::new(fruits::FruitsCatalog::g()),
+        AnyKind::new(fruits::FruitsCatalog::g1()),
+        AnyKind::new(knative::KnativeServing::new(settings, sources)),
+        AnyKind::new(podinfo::MyAppResource),
+    ]
 }

@@ -1,41 +1,30 @@
 //! A quantity in a spec.
 
-use std::borrow::Cow;
-
 use parrel_engine::Problem;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-/// A quantity as it was written: text, or a number.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+use crate::untyped::IntOrString;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct Quantity(Value);
+pub struct Quantity(IntOrString);
 
 impl Quantity {
     pub fn text(&self) -> String {
-        self.0.as_str().map_or_else(|| self.0.to_string(), Into::into)
+        let IntOrString(written) = &self.0;
+        written.as_str().map_or_else(|| written.to_string(), Into::into)
     }
 
-    /// Its size in base units, near enough to compare. `field` is named if it is no quantity, or is negative.
+    /// Its size in base units. `field` is named if it is no quantity, or is negative.
     pub fn amount(&self, field: &str) -> Result<f64, Problem> {
-        match parrel_manifest::quantity(&self.0) {
+        let IntOrString(written) = &self.0;
+        match parrel_manifest::quantity(written) {
             Some(amount) if amount >= 0.0 => Ok(amount),
             Some(_) => Err(Problem::invalid(field, "must not be negative")),
-            None => Err(Problem::invalid(
-                field,
-                format!("{} is not a quantity such as 100m, 64Mi or 2Gi", self.0),
-            )),
+            None => {
+                Err(Problem::invalid(field, format!("{written} is not a quantity such as 100m, 64Mi or 2Gi")))
+            }
         }
-    }
-}
-
-impl JsonSchema for Quantity {
-    fn schema_name() -> Cow<'static, str> {
-        "Quantity".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"x-kubernetes-int-or-string": true})
     }
 }

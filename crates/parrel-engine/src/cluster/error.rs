@@ -100,6 +100,16 @@ impl ApiError {
         self.message.split_once("failed calling webhook \"")?.1.split('"').next()
     }
 
+    /// The API version, dropped from its CRD, that an entry of the object's `managedFields` still names. The server
+    /// then fails every apply.
+    pub fn dropped_version(&self) -> Option<&str> {
+        self.message
+            .split_once("request to convert CR to an invalid group/version: ")?
+            .1
+            .split_whitespace()
+            .next()
+    }
+
     /// The fields that failed validation, as the server writes them.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.details.causes.iter().map(|cause| cause.field.as_str())
@@ -115,6 +125,10 @@ impl ApiError {
     pub fn problem(&self, subject: impl fmt::Display) -> Problem {
         let message = format!("{subject}: {self}");
         match self.code {
+            _ if self.fields().any(|field| field.starts_with("status.storedVersions")) => {
+                let cure = "objects may still be stored at a version that this drops; rewrite them all at the storage version, then take it out of status.storedVersions";
+                Problem::new("StoredVersionInUse", format!("{message}: {cure}")).retry_slowly()
+            }
             _ if self.is_invalid() => Problem::invalid_manifest(message),
             _ if self.is_overload() => Problem::new(Self::OVERLOAD, message).retry_soon(),
             _ if self.is_denied() || self.is_missing_namespace() => {

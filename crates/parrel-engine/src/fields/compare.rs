@@ -2,6 +2,7 @@
 //!
 //! There is no schema here. The shape of `managedFields` tells which lists have keys and which fields are atomic.
 
+use parrel_manifest::quantity;
 use serde_json::{Map, Value};
 
 use super::{
@@ -150,7 +151,7 @@ fn step_to(item: &Value, keys: &[Map<String, Value>]) -> Step {
     key.map_or_else(|| Step::member(item), Step::keyed)
 }
 
-/// Whether `live` has all that `declared` has. The server drops zero values and adds defaults.
+/// Whether `live` has all that `declared` has. The server drops zero values, adds defaults and rewrites quantities.
 fn covers(declared: &Value, live: &Value) -> bool {
     match (declared, live) {
         (Value::Null, _) => true,
@@ -162,7 +163,10 @@ fn covers(declared: &Value, live: &Value) -> bool {
                 && declared.iter().zip(live).all(|(declared, live)| covers(declared, live))
         }
         (_, Value::Null) => is_empty(declared) || *declared == false || *declared == 0,
-        _ => plain(declared) == plain(live),
+        _ => {
+            plain(declared) == plain(live)
+                || quantity(declared).is_some_and(|amount| Some(amount) == quantity(live))
+        }
     }
 }
 

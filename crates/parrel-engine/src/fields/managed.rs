@@ -102,6 +102,16 @@ impl ManagedFields {
         self.others.push(holder);
     }
 
+    /// False if no entry names the version `from`.
+    pub fn relabel(&mut self, from: &str, to: &str) -> bool {
+        let stale = self
+            .ours
+            .iter_mut()
+            .chain(&mut self.others)
+            .filter(|manager| manager.api_version() == from && from != to);
+        stale.map(|manager| manager.header["apiVersion"] = to.into()).count() > 0
+    }
+
     pub fn to_value(&self) -> Value {
         let entry = |manager: &Manager| {
             let mut entry = manager.header.clone();

@@ -19,6 +19,14 @@ pub fn stale_strategy(declared: &Value, live: &Value) -> Option<FieldPath> {
     })
 }
 
+/// A CRD that needs no conversion may not name a webhook for it, and an injector has usually added to that.
+pub fn stale_conversion(declared: &Value, live: &Value) -> Option<FieldPath> {
+    let webhook = FieldPath::fields(&["spec", "conversion", "webhook"]);
+    let is_plain = declared["kind"] == "CustomResourceDefinition"
+        && declared["spec"]["conversion"]["strategy"] == "None";
+    (is_plain && webhook.find(live).is_some()).then_some(webhook)
+}
+
 /// Items of ours whose key was edited: a renamed container, a renumbered port, a moved mount.
 pub fn stand_ins(
     declared: &Value,

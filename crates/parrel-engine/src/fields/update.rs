@@ -11,7 +11,10 @@ use super::{
     path::Step,
     sharing::replicas,
 };
-use crate::{cluster::builtin, digest::Digest};
+use crate::{
+    cluster::{ApiError, builtin},
+    digest::Digest,
+};
 
 pub struct Update<'a> {
     live: &'a Value,
@@ -53,6 +56,7 @@ impl<'a> Update<'a> {
         }
         update.clear(obstacles::stand_ins(declared, live, &update.managed, &update.differences));
         update.clear(obstacles::stale_strategy(&update.body, live));
+        update.clear(obstacles::stale_conversion(&update.body, live));
         update.keep_replicas();
         update
     }
@@ -71,8 +75,17 @@ impl<'a> Update<'a> {
         self.clear(paths);
     }
 
-    /// Answers a refusal that names these fields. False if there is nothing more to try.
-    pub fn clear_alternatives(&mut self, refused: &[&str]) -> bool {
+    /// Rearranges ownership so that the apply may pass after `error`. False if there is nothing more to try.
+    pub fn answer(&mut self, error: &ApiError) -> bool {
+        match error.dropped_version() {
+            Some(dropped) => {
+                self.managed.relabel(dropped, self.body["apiVersion"].as_str().unwrap_or_default())
+            }
+            None => error.is_unprocessable() && self.clear_alternatives(&error.fields().collect::<Vec<_>>()),
+        }
+    }
+
+    fn clear_alternatives(&mut self, refused: &[&str]) -> bool {
         let paths = obstacles::alternatives(&self.body, &self.managed, &self.differences, refused);
         let found = !paths.is_empty();
         self.clear(paths);
@@ -123,6 +136,7 @@ impl<'a> Update<'a> {
     /// the live ones, and so drop the obstacles in them.
     pub fn rehearsal(&self) -> Value {
         let mut patch = self.body(None);
+        patch["metadata"]["managedFields"] = self.managed.to_value();
         for path in self.cleared.iter().filter(|path| path.names().len() == path.steps().len()) {
             *field_mut(&mut patch, &path.names()) = Value::Null;
         }

@@ -6,7 +6,10 @@ use parrel_manifest::{Object, ObjectId};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Api, Context, Controls, Facts, History, Kind, Report, Resource, World, crd::crd};
+use super::{
+    Api, Context, Controls, Facts, History, Kind, Report, Resource, World,
+    crd::{crd, prune_nulls},
+};
 use crate::{Plan, Problem, plan::Staged, status::Condition};
 
 /// The parts of a resource that its plan depends on.
@@ -53,7 +56,11 @@ impl AnyKind {
     /// The objects that the operator would apply for `resource`, with no cluster.
     /// A namespaced resource that names no namespace is taken to be in `default`.
     pub fn render(&self, resource: &Object, facts: &Facts) -> Result<Rendered, Problem> {
-        if resource.api_version() != self.api.api_version() {
+        if !self
+            .api
+            .versions()
+            .any(|version| resource.api_version() == format!("{}/{version}", self.api.group))
+        {
             return Err(Problem::invalid("apiVersion", format!("must be {}", self.api.api_version())));
         }
         let known = ["apiVersion", "kind", "metadata", "spec", "status"];
@@ -66,13 +73,18 @@ impl AnyKind {
             return Err(Problem::invalid("metadata.name", "must be lower-case letters, digits, '-' and '.'"));
         }
         let namespace = self.api.namespaced.then(|| resource.namespace().unwrap_or("default"));
+        let mut spec = resource.body()["spec"].clone();
+        prune_nulls(
+            &mut spec,
+            &self.crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"],
+        );
         let input = Input {
             id: ObjectId::new(&self.api.group, &self.api.kind, namespace, resource.name()),
             annotations: string_map(&resource.body()["metadata"]["annotations"]),
-            spec: resource.body()["spec"].clone(),
+            spec,
         };
         self.controls(&input)?;
-        let staged = self.stage(input, facts, History::default())?;
+        let staged = self.stage(input, facts, &mut History::default())?;
         let objects = staged.objects.iter().map(|planned| Object::new(planned.body()));
         Ok(Rendered { objects: objects.collect::<Result<_, _>>()?, warnings: staged.about.warnings })
     }
@@ -82,7 +94,12 @@ impl AnyKind {
         Controls::read(self.split(input.spec.clone()).1, &input.annotations)
     }
 
-    pub(crate) fn stage(&self, input: Input, world: &dyn World, history: History) -> Result<Staged, Problem> {
+    pub(crate) fn stage(
+        &self,
+        input: Input,
+        world: &dyn World,
+        history: &mut History,
+    ) -> Result<Staged, Problem> {
         let Input { id, annotations, spec } = input;
         let warnings: Vec<_> = Controls::unknown_annotations(&annotations).collect();
         let resource = Resource {

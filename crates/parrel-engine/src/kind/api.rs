@@ -8,6 +8,7 @@ use serde::Serialize;
 pub struct Api {
     pub(crate) group: String,
     pub(crate) version: String,
+    pub(crate) other_versions: Vec<String>,
     pub(crate) kind: String,
     pub(crate) plural: String,
     pub(crate) namespaced: bool,
@@ -24,6 +25,7 @@ impl Api {
         Self {
             group: group.into(),
             version: version.into(),
+            other_versions: Vec::new(),
             kind: kind.into(),
             plural: plural.into(),
             namespaced: true,
@@ -43,6 +45,12 @@ impl Api {
     /// A kind whose resources belong to the whole cluster.
     pub fn cluster_scoped(api_version: &str, kind: &str, plural: &str) -> Self {
         Self { namespaced: false, ..Self::namespaced(api_version, kind, plural) }
+    }
+
+    /// Serves the same fields at another version too, so no conversion is needed.
+    pub fn also_at(mut self, version: &str) -> Self {
+        self.other_versions.push(version.into());
+        self
     }
 
     /// Sets what `kubectl explain` says of the kind.
@@ -90,6 +98,11 @@ impl Api {
     /// Whether its resources live in namespaces.
     pub fn is_namespaced(&self) -> bool {
         self.namespaced
+    }
+
+    /// The stored one first.
+    pub(crate) fn versions(&self) -> impl Iterator<Item = &String> {
+        [&self.version].into_iter().chain(&self.other_versions)
     }
 
     pub(crate) fn api_version(&self) -> String {

@@ -1,8 +1,13 @@
 //! What a plan may know besides its resource.
 
+use std::collections::BTreeMap;
+
 use parrel_manifest::{Object, ObjectId, split_api_version};
+use serde_json::{Map, Value};
 
 use crate::{Problem, cluster::Served};
+
+const GENERATED_LENGTH: usize = 32;
 
 /// The cluster, or what stands in for it. The live one remembers each question and watches for a new answer.
 pub trait World {
@@ -14,16 +19,20 @@ pub trait World {
     fn object(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem>;
 }
 
-/// What the record tells a plan.
-#[derive(Clone, Debug, Default)]
+/// What the record tells a plan. It has no `Debug`, since it holds secrets.
+#[derive(Clone, Default)]
 pub struct History {
     pub reached: Option<String>,
+    /// Of the current revision.
+    pub notes: Map<String, Value>,
+    /// The plan may add to these.
+    pub remembered: BTreeMap<String, String>,
 }
 
 /// The facts that a plan may ask for. The plan is made again whenever an answer changes.
 pub struct Context<'a> {
     pub(super) world: &'a dyn World,
-    pub(super) history: History,
+    pub(super) history: &'a mut History,
 }
 
 impl Context<'_> {
@@ -31,6 +40,15 @@ impl Context<'_> {
     pub fn serves(&self, api_version: &str, kind: &str) -> Result<bool, Problem> {
         let (group, version) = split_api_version(api_version);
         Ok(self.world.served(group, kind)?.is_some_and(|served| served.has_version(version)))
+    }
+
+    /// As [`Self::serves`], for a kind that the plan cannot do without. With no cluster it is taken to be there, so
+    /// that the resource can still be rendered.
+    pub fn requires(&self, api_version: &str, kind: &str) -> Result<bool, Problem> {
+        Ok(self
+            .world
+            .needed(api_version, kind)?
+            .is_some_and(|served| served.has_version(split_api_version(api_version).1)))
     }
 
     /// A live object, if it exists.
@@ -48,5 +66,44 @@ impl Context<'_> {
     /// The [version](crate::Plan::set_version) of the last revision that became healthy.
     pub fn reached(&self) -> Option<&str> {
         self.history.reached.as_deref()
+    }
+
+    /// What the plan of the current revision, healthy or not, [noted](crate::Plan::note).
+    pub fn noted(&self, key: &str) -> Option<&Value> {
+        self.history.notes.get(key)
+    }
+
+    /// A password of 32 letters and digits, made at the first call and [remembered](Self::remember).
+    pub fn generate(&mut self, key: &str) -> Result<String, Problem> {
+        if let Some(known) = self.recall(key) {
+            return Ok(known.into());
+        }
+        let mut password = String::new();
+        while password.len() < GENERATED_LENGTH {
+            let random = getrandom::u32().map_err(|error| {
+                Problem::new("InternalError", format!("no randomness: {error}")).retry_soon()
+            })?;
+            password.extend(
+                random
+                    .to_le_bytes()
+                    .iter()
+                    .map(|byte| char::from(byte & 0x7f))
+                    .filter(char::is_ascii_alphanumeric),
+            );
+        }
+        password.truncate(GENERATED_LENGTH);
+        self.remember(key, &password);
+        Ok(password)
+    }
+
+    /// Keeps a value, which may be secret, in the record. It is stored before any object of this plan is written,
+    /// and it outlives an uninstall for as long as kept objects do.
+    pub fn remember(&mut self, key: &str, value: &str) {
+        self.history.remembered.insert(key.into(), value.into());
+    }
+
+    /// What was [remembered](Self::remember).
+    pub fn recall(&self, key: &str) -> Option<&str> {
+        self.history.remembered.get(key).map(String::as_str)
     }
 }

@@ -28,6 +28,16 @@ pub fn crd<K: Kind>(kind: &K) -> Value {
     if root["properties"]["spec"].get("required").is_some() {
         root["required"] = json!(["spec"]);
     }
+    let version = |name: &String| {
+        json!({
+            "name": name,
+            "served": true,
+            "storage": *name == api.version,
+            "subresources": {"status": {}},
+            "additionalPrinterColumns": api.columns,
+            "schema": {"openAPIV3Schema": root},
+        })
+    };
     let spec = json!({
         "group": api.group,
         "names": {
@@ -39,14 +49,7 @@ pub fn crd<K: Kind>(kind: &K) -> Value {
         },
         "scope": if api.namespaced { "Namespaced" } else { "Cluster" },
         "conversion": {"strategy": "None"},
-        "versions": [{
-            "name": api.version,
-            "served": true,
-            "storage": true,
-            "subresources": {"status": {}},
-            "additionalPrinterColumns": api.columns,
-            "schema": {"openAPIV3Schema": root},
-        }],
+        "versions": api.versions().map(version).collect::<Vec<_>>(),
     });
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -94,5 +97,21 @@ fn tidy(schema: &mut Schema) {
 fn add_properties(schema: &mut Value, from: &Value) {
     for (name, property) in from["properties"].as_object().into_iter().flatten() {
         *field_mut(schema, &["properties", name]) = property.clone();
+    }
+}
+
+/// As the API server does on the way in: a null stays only where the schema says nothing of the field.
+pub fn prune_nulls(value: &mut Value, schema: &Value) {
+    let of_field = |name: &str| {
+        schema["properties"].get(name).or(schema.get("additionalProperties").filter(|it| it.is_object()))
+    };
+    match value {
+        Value::Object(fields) => fields.retain(|name, field| {
+            let Some(schema) = of_field(name) else { return true };
+            prune_nulls(field, schema);
+            !field.is_null()
+        }),
+        Value::Array(items) => items.iter_mut().for_each(|item| prune_nulls(item, &schema["items"])),
+        _ => {}
     }
 }

@@ -16,26 +16,21 @@ use crate::{
 
 const ESTABLISH_WITHIN: Duration = Duration::from_secs(30);
 
-pub async fn ensure_namespace(client: &Client, name: &str) -> Result<(), StartError> {
+/// Returns its UID, or nothing if we may not read it: with narrow rights, it is the installer's business.
+pub async fn ensure_namespace(client: &Client, name: &str) -> Result<Box<str>, StartError> {
     let namespaces = Endpoint::collection("v1", "namespaces", None);
-    let outcome = match client.get(&namespaces.join(name), Detail::Metadata).await {
-        Ok(None) => {
-            client
-                .create(
-                    &namespaces,
-                    &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
-                )
-                .await
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    loop {
+        let outcome = match client.get(&namespaces.join(name), Detail::Metadata).await {
+            Ok(None) => client.create(&namespaces, &namespace).await,
+            Err(error) if error.is_forbidden() => Ok(Value::Null),
+            outcome => outcome.map(Option::unwrap_or_default),
+        };
+        match outcome {
+            Ok(live) => return Ok(live["metadata"]["uid"].as_str().unwrap_or_default().into()),
+            Err(error) if error.is_conflict() => {}
+            Err(error) => return Err(StartError::new(format!("find or create the namespace {name}"), error)),
         }
-        // With narrow rights, the namespace is the installer's business.
-        Err(error) if error.is_forbidden() => return Ok(()),
-        outcome => outcome.map(Option::unwrap_or_default),
-    };
-    match outcome {
-        Err(error) if !error.is_conflict() => {
-            Err(StartError::new(format!("find or create the namespace {name}"), error))
-        }
-        _ => Ok(()),
     }
 }
 

@@ -129,7 +129,7 @@ impl Operator {
     ) -> Result<(Arc<Engine>, ApiFollower, Vec<Watch>), StartError> {
         let failed = |attempt: &'static str| move |error: ApiError| StartError::new(attempt, error);
         let namespace = &self.options.namespace;
-        install::ensure_namespace(client, namespace).await?;
+        let namespace_uid = install::ensure_namespace(client, namespace).await?;
         for kind in &self.kinds {
             install::ensure_crd(client, kind).await?;
         }
@@ -163,6 +163,7 @@ impl Operator {
         }
         let engine = Engine {
             namespace: namespace.clone(),
+            namespace_uid,
             discovery,
             observer,
             store,

@@ -6,7 +6,7 @@ mod redact;
 mod staged;
 
 pub(crate) use order::Tier;
-use parrel_manifest::Object;
+use parrel_manifest::{Object, ObjectId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 pub(crate) use staged::{Planned, Staged, Target, holds_data};
@@ -23,7 +23,15 @@ pub struct Plan {
     objects: Vec<(u16, Object)>,
     waits: u16,
     namespace: Option<String>,
+    adoptions: Vec<(ObjectId, Evidence)>,
     about: About,
+}
+
+/// What it takes for a live object to be adopted unasked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Evidence {
+    Nothing,
+    Annotation(String),
 }
 
 /// What a plan says besides its objects. It is kept with the revision.
@@ -56,6 +64,17 @@ impl Plan {
     pub fn add_json(&mut self, body: Value) -> Result<(), Problem> {
         self.add(Object::new(body)?);
         Ok(())
+    }
+
+    /// Lets a live namesake of `object` be taken over without `adopt`, because the kind knows that it was made for
+    /// this resource. One that another resource still wants is never taken.
+    pub fn adopt(&mut self, object: &Object) {
+        self.adoptions.push((object.id(), Evidence::Nothing));
+    }
+
+    /// As [`Self::adopt`], if the live object has this annotation.
+    pub fn adopt_if_annotated(&mut self, object: &Object, annotation: &str) {
+        self.adoptions.push((object.id(), Evidence::Annotation(annotation.into())));
     }
 
     /// Makes the objects added from here on wait until all those added so far are healthy.

@@ -10,6 +10,8 @@ use crate::{cluster::builtin, names};
 pub enum Tier {
     Definitions,
     Configuration,
+    /// Aggregated roles. Their controller makes one again if it goes at the same time as its parts.
+    Aggregates,
     /// The server refuses these, or removes them again, while what they name is missing.
     Bindings,
     Workloads,
@@ -28,6 +30,9 @@ impl Tier {
         match (group, kind) {
             ("apiextensions.k8s.io", _) | ("", "Namespace") => Self::Definitions,
             ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => Self::Bindings,
+            ("rbac.authorization.k8s.io", "ClusterRole") if body["aggregationRule"].is_object() => {
+                Self::Aggregates
+            }
             ("", "Secret") if body["type"] == "kubernetes.io/service-account-token" => Self::Bindings,
             ("apps" | "batch" | "autoscaling", _)
             | ("", "Pod" | "ReplicationController")
@@ -42,6 +47,10 @@ impl Tier {
             _ if builtin::is_builtin(group) => Self::Configuration,
             _ => Self::CustomResources,
         }
+    }
+
+    pub fn holds(self, stage: u16) -> bool {
+        stage % Self::COUNT == self as u16
     }
 
     pub fn stage(self, part: u16) -> u16 {

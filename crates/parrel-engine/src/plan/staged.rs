@@ -6,7 +6,7 @@ use parrel_manifest::{Object, ObjectId, Origin, split_api_version};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
-use super::{About, Plan, normalize::normalize, order, redact::redact};
+use super::{About, Evidence, Plan, normalize::normalize, order, redact::redact};
 use crate::{Problem, cluster::Served, digest::Digest, kind::World, names, owner::owner_of};
 
 /// What the engine must know of an object without loading its plan.
@@ -37,6 +37,8 @@ pub struct Planned {
     pub target: Target,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     origin: Option<Origin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    adoptable: Vec<Evidence>,
     /// Text takes a tenth of the memory of a tree.
     body: Box<RawValue>,
 }
@@ -44,6 +46,14 @@ pub struct Planned {
 impl Planned {
     pub fn body(&self) -> Value {
         serde_json::from_str(self.body.get()).unwrap_or_default()
+    }
+
+    /// Whether the kind lets `live` be taken over unasked.
+    pub fn may_adopt(&self, live: &Value) -> bool {
+        self.adoptable.iter().any(|evidence| match evidence {
+            Evidence::Nothing => true,
+            Evidence::Annotation(key) => live["metadata"]["annotations"][key].is_string(),
+        })
     }
 
     /// The object and where it was written, to lead a message.
@@ -60,7 +70,7 @@ pub struct Staged {
 
 impl Staged {
     pub fn new(plan: Plan, resource: &ObjectId, world: &dyn World) -> Result<Self, Problem> {
-        let Plan { objects, namespace, mut about, .. } = plan;
+        let Plan { objects, namespace, adoptions, mut about, .. } = plan;
         if objects.is_empty() {
             return Err(Problem::new(
                 "EmptyPlan",
@@ -102,7 +112,20 @@ impl Staged {
             object.set_annotation(names::OWNER, &annotation);
             object.set_annotation(names::CONTENT, &target.content.to_string());
             let body = serde_json::value::to_raw_value(object.body()).map_err(Problem::invalid_manifest)?;
-            planned.push(Planned { target, origin: object.origin().cloned(), body });
+            let is_this = |id: &ObjectId| {
+                let in_place = target
+                    .id
+                    .namespace
+                    .as_deref()
+                    .is_none_or(|it| it == id.namespace.as_deref().unwrap_or(default_namespace));
+                id.name == target.id.name && id.is(&target.id.group, &target.id.kind) && in_place
+            };
+            let adoptable = adoptions
+                .iter()
+                .filter(|(id, _)| is_this(id))
+                .map(|(_, evidence)| evidence.clone())
+                .collect();
+            planned.push(Planned { target, origin: object.origin().cloned(), adoptable, body });
         }
         planned.sort_by_key(|planned| planned.target.stage);
         Ok(Self { objects: planned, about })
@@ -118,7 +141,7 @@ impl Staged {
     }
 
     pub fn redact(&self, problem: Problem) -> Problem {
-        problem.map_message(|message| redact(message, &self.objects))
+        problem.reworded(|message| redact(message, &self.objects))
     }
 }
 

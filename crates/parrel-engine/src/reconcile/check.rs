@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use parrel_manifest::{ObjectId, items};
+use parrel_manifest::ObjectId;
 use serde_json::Value;
 
 use super::{
     Pass, concurrently,
+    deadlock::silent_registration,
     object::{Title, creation, declared_endpoint, needs_replacing, update},
 };
 use crate::{
@@ -158,8 +159,8 @@ impl Pass {
         } else if update.is_needed(None)
             && let Err(error) = self.dry_run(target, &update.body(None)).await
         {
-            let refused: Vec<_> = error.fields().collect();
-            if !error.is_unprocessable() || !(update.clear_alternatives(&refused) || update.moves_fields()) {
+            let is_curable = update.answer(&error) || (error.is_unprocessable() && update.moves_fields());
+            if !is_curable {
                 return Err(error.into());
             }
             let rehearsal = update.rehearsal();
@@ -185,12 +186,8 @@ impl Pass {
 
 /// Whether the refusal is for want of something that the plan itself brings.
 fn plan_may_cure(error: &ApiError, planned: &Planned, staged: &Staged, earlier: &Findings) -> bool {
-    if let Some(webhook) = error.unreachable_webhook() {
-        let registrations =
-            staged.objects.iter().filter(|other| other.target.id.group == "admissionregistration.k8s.io");
-        return registrations
-            .map(Planned::body)
-            .any(|body| items(&body["webhooks"]).iter().any(|hook| hook["name"] == webhook));
+    if silent_registration(error, staged).is_some() {
+        return true;
     }
     let body = planned.body();
     let referred = [

@@ -88,6 +88,7 @@ impl Pass {
             let entry = &self.record.inventory[index];
             match self.memory.tallies.paused_until(entry.id()) {
                 _ if self.is_in_sync(entry) => complete &= entry.was_applied() || entry.finish.is_some(),
+                _ if self.awaits_its_server(entry.id(), entry.target.stage) => complete = false,
                 Some(until) => self.look_again_at(until),
                 None => due.push(index),
             }
@@ -171,7 +172,11 @@ impl Pass {
                 may_pass = self.stop_borrowing(planned.target.id.namespace.as_deref());
             }
         }
-        let problem = staged.redact(refusal.problem(planned));
+        let deadlock = match &refusal {
+            Refusal::Server(error) => self.deadlock(error, planned, staged),
+            Refusal::Ownership(_) => None,
+        };
+        let problem = staged.redact(deadlock.unwrap_or_else(|| refusal.problem(planned)));
         if problem.retry() == Retry::Never && !may_pass && self.record.inventory[index].was_applied() {
             self.unrepaired.push(
                 Problem::new("RepairFailed", format!("cannot undo a change to {problem}")).retry_slowly(),

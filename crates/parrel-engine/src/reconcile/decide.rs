@@ -19,7 +19,7 @@ use crate::{
     digest::Digest,
     kind::{Controls, History},
     plan::Staged,
-    record::{Entry, Hint, Outcome, Packed, Revision, Role},
+    record::{Entry, Hint, Outcome, Packed, Remembered, Revision, Role},
 };
 
 impl Pass {
@@ -61,7 +61,7 @@ impl Pass {
         if self.memory.controls.suspend {
             return Ok(None);
         }
-        let staged = self.make_plan().await?;
+        let (staged, remembered) = self.make_plan().await?;
         let digest = staged.digest();
         let attempt = Digest::of(&(digest, self.kind.own_spec(input.spec), &self.memory.controls));
         if self.record.rejected.take_if(|rejected| rejected.attempt != attempt).is_some() {
@@ -75,7 +75,11 @@ impl Pass {
         if let Some(current) = self.record.revisions.last_mut().filter(stands) {
             (current.attempt, current.about) = (attempt, staged.about);
         } else if !is_rejected {
-            return self.start(staged, attempt).await.map(Some);
+            return self.start(staged, attempt, remembered).await.map(Some);
+        }
+        if !is_rejected && self.record.remembered != remembered {
+            self.record.remembered = remembered;
+            self.record_changed();
         }
         self.set_finalizer(Finalizer::Hold).await.map(|()| None)
     }
@@ -101,7 +105,7 @@ impl Pass {
     }
 
     /// On a thread of its own: a kind may be slow, and a panic in it costs only this resource.
-    async fn make_plan(&mut self) -> Result<Staged, Problem> {
+    async fn make_plan(&mut self) -> Result<(Staged, Remembered), Problem> {
         let world = LiveWorld {
             engine: self.engine.clone(),
             client: self.client.clone(),
@@ -110,9 +114,15 @@ impl Pass {
             questions: Mutex::<Questions>::default(),
         };
         let (kind, input) = (self.kind.clone(), self.resource.input());
-        let history = History { reached: self.record.reached().map(Into::into) };
-        let planning =
-            task::spawn_blocking(move || (kind.stage(input, &world, history), world.questions.into_inner()));
+        let mut history = History {
+            reached: self.record.reached().map(Into::into),
+            notes: self.record.current().map(|current| current.about.notes.clone()).unwrap_or_default(),
+            remembered: self.record.remembered.clone(),
+        };
+        let planning = task::spawn_blocking(move || {
+            let staged = kind.stage(input, &world, &mut history);
+            (staged.map(|staged| (staged, history.remembered)), world.questions.into_inner())
+        });
         let (staged, questions) = planning.await.map_err(|_| {
             Problem::new("InternalError", "the kind's code panicked; the operator's log has the place")
         })?;
@@ -120,10 +130,16 @@ impl Pass {
         staged
     }
 
-    async fn start(&mut self, staged: Staged, attempt: Digest) -> Result<Reservation, Problem> {
+    async fn start(
+        &mut self,
+        staged: Staged,
+        attempt: Digest,
+        remembered: Remembered,
+    ) -> Result<Reservation, Problem> {
         let reservation = self.reserve(&staged)?;
         let findings = self.check(&staged).await.map_err(|problem| staged.redact(problem))?;
         self.set_finalizer(Finalizer::Hold).await?;
+        self.record.remembered = remembered;
         let packed = self.begin(staged, attempt, None);
         for index in 0..self.record.inventory.len() {
             let entry = &self.record.inventory[index];

@@ -6,8 +6,10 @@
 mod backoff;
 mod check;
 mod converge;
+mod deadlock;
 mod decide;
 mod events;
+mod inherit;
 mod object;
 mod rebuild;
 mod remove;
@@ -47,6 +49,8 @@ const CONCURRENCY: usize = 8;
 /// What all passes share.
 pub struct Engine {
     pub namespace: String,
+    /// Empty if we may not read it.
+    pub namespace_uid: Box<str>,
     pub discovery: Arc<Discovery>,
     pub observer: Observer,
     pub store: Store,
@@ -192,7 +196,7 @@ impl Pass {
         if installed && self.record.inventory.is_empty() && self.resource.status()["revision"].is_number() {
             self.record.inventory = self.rebuild_inventory().await?;
         }
-        Ok(())
+        self.inherit_record().await
     }
 
     async fn advance(&mut self) -> Result<(), Problem> {

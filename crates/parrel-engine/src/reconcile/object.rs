@@ -83,7 +83,7 @@ impl Pass {
         live: &Value,
         listed: Listed<'_>,
     ) -> Result<Title, Problem> {
-        let (id, adopt) = (&planned.target.id, self.memory.controls.adopt);
+        let (id, adopt) = (&planned.target.id, self.memory.controls.adopt || planned.may_adopt(live));
         let how_to_adopt = if self.kind.api().controls_in_spec {
             "spec.adopt: true"
         } else {
@@ -107,6 +107,10 @@ impl Pass {
                     .flat_map(|record| record.with_role(Role::Wanted))
                     .find(|entry| entry.id() == id);
                 if wanted.is_some_and(|entry| !entry.target.if_absent) {
+                    // The kind would have liked to label it, but can live in it as it is.
+                    if id.is("", "Namespace") && planned.may_adopt(live) {
+                        return Ok(Title::Borrowed);
+                    }
                     format!("belongs to {name}")
                 } else if adopt || wanted.is_some() {
                     // A Namespace that the other only needs to exist can as well be ours.

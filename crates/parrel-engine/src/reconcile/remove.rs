@@ -87,7 +87,8 @@ impl Pass {
             _ => false,
         };
         let mut wanted = self.record.with_role(Role::Wanted).map(|entry| &entry.target);
-        (id.is("", "Namespace") && id.name == self.engine.namespace)
+        (id.is("", "Namespace")
+            && (id.name == self.engine.namespace || self.resource.id.namespace.as_ref() == Some(&id.name)))
             || wanted.any(|target| holds(&target.id.group, &target.plural, target.id.namespace.as_deref()))
             || self.engine.observer.others_have(self.owner, holds)
     }

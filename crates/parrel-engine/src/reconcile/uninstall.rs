@@ -38,7 +38,12 @@ impl Pass {
         let mut events = kept_events(&kept);
         events.push(Event::normal("Uninstalled", format!("removed every object{but}")));
         self.emit(events).await;
-        self.engine.store.delete(&self.client, self.owner).await?;
+        self.record.retire();
+        if self.record.is_worth_keeping() {
+            self.save(None).await?;
+        } else {
+            self.engine.store.delete(&self.client, self.owner).await?;
+        }
         self.set_finalizer(Finalizer::Release).await
     }
 
@@ -57,12 +62,14 @@ impl Pass {
     async fn orphan(&mut self) -> Result<(), Problem> {
         if !self.record.orphaned {
             self.record.orphaned = true;
-            self.record.inventory.iter_mut().for_each(|entry| entry.role = Role::Kept);
-            self.record.revisions.clear();
+            self.record.retire();
             self.save(None).await?;
         }
         self.emit(vec![Event::normal("Orphaned", "left every object running")]).await;
         self.set_finalizer(Finalizer::Release).await?;
+        if self.record.is_worth_keeping() {
+            return Ok(());
+        }
         self.engine.store.delete(&self.client, self.owner).await
     }
 }

@@ -148,12 +148,7 @@ impl Pass {
                 version = Some(moved["metadata"]["resourceVersion"].clone());
             }
             match self.apply(target, &update.body(version.as_ref())).await {
-                Err(error)
-                    if error.is_unprocessable()
-                        && update.clear_alternatives(&error.fields().collect::<Vec<_>>()) =>
-                {
-                    must_move = true;
-                }
+                Err(error) if update.answer(&error) => must_move = true,
                 outcome => return outcome,
             }
         }

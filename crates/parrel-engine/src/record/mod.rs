@@ -5,7 +5,7 @@
 mod blob;
 mod store;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub use blob::{Blob, Packed};
 use jiff::Timestamp;
@@ -25,9 +25,18 @@ use crate::{
 /// The last healthy revision stays too, however old it is.
 const REVISIONS_KEPT: usize = 5;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Generated values, and whatever else a kind must know again.
+pub type Remembered = BTreeMap<String, String>;
+
+/// It has no `Debug`, since it holds secrets.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     pub resource: ObjectId,
+    /// For whom it was last written. It decides only who may have `remembered`.
+    #[serde(default)]
+    pub holder: Holder,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub remembered: Remembered,
     /// Oldest first. The last is the one that the cluster is held to.
     pub revisions: Vec<Revision>,
     /// In stage order.
@@ -40,6 +49,14 @@ pub struct Record {
     pub orphaned: bool,
     #[serde(skip)]
     stored: Option<store::Stored>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    /// The resource's UID.
+    pub resource: Box<str>,
+    /// The UID of the operator's namespace, which changes when the records themselves are restored.
+    pub home: Box<str>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -167,6 +184,8 @@ impl Record {
     pub fn new(resource: ObjectId) -> Self {
         Self {
             resource,
+            holder: Holder::default(),
+            remembered: Remembered::new(),
             revisions: Vec::new(),
             inventory: Vec::new(),
             rejected: None,
@@ -189,6 +208,17 @@ impl Record {
 
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Entry> {
         self.inventory.iter().filter(move |entry| entry.role == role)
+    }
+
+    /// What stays of a record when its resource goes: what holds data, and the values that open it.
+    pub fn retire(&mut self) {
+        self.inventory.retain(|entry| entry.target.keep && entry.role != Role::Borrowed);
+        self.inventory.iter_mut().for_each(|entry| entry.role = Role::Kept);
+        (self.revisions, self.rejected) = (Vec::new(), None);
+    }
+
+    pub fn is_worth_keeping(&self) -> bool {
+        !self.remembered.is_empty() && !self.inventory.is_empty()
     }
 
     /// Makes `revision`, whose plan is `staged`, the current one. What it drops stays in the inventory as left over.

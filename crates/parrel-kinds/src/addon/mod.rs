@@ -1,16 +1,17 @@
 //! `ClusterAddon`: any manifests, applied with the operator's rights.
 
-mod packages;
 #[cfg(test)]
 mod tests;
 
-use packages::Packages;
+use std::sync::Arc;
+
 use parrel_engine::{Api, Context, Kind, NoStatus, Plan, Problem, Report, Resource};
 use parrel_manifest::read_objects;
+use parrel_source::Depth;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::Settings;
+use crate::sources::{self, Sources};
 
 /// What to install, and where.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -30,13 +31,7 @@ struct Source {
 }
 
 pub struct ClusterAddon {
-    packages: Packages,
-}
-
-impl ClusterAddon {
-    pub fn new(settings: &Settings) -> Self {
-        Self { packages: Packages::new(settings.packages.clone()) }
-    }
+    pub sources: Arc<Sources>,
 }
 
 impl Kind for ClusterAddon {
@@ -58,9 +53,12 @@ impl Kind for ClusterAddon {
         }
         match (&source.path, &source.inline) {
             (Some(path), None) => {
-                for file in self.packages.manifests("spec.source.path", path)? {
-                    plan.extend(read_objects(&file.name, &file.bytes)?);
-                }
+                plan.extend(sources::read(
+                    &self.sources.packages,
+                    "spec.source.path",
+                    path,
+                    Depth::Recursive,
+                )?);
             }
             (None, Some(text)) => plan.extend(read_objects("spec.source.inline", text.as_bytes())?),
             _ => return Err(Problem::invalid("spec.source", "give exactly one of path and inline")),

@@ -11,7 +11,10 @@ fn render(packages: &Path, spec: &str) -> Result<Rendered, Problem> {
     let resource = format!(
         "{{apiVersion: parrel.dev/v1alpha1, kind: ClusterAddon, metadata: {{name: a}}, spec: {spec}}}"
     );
-    render_with(&Settings { packages: vec![packages.join("absent"), packages.into()] }, &resource)
+    render_with(
+        &Settings { packages: vec![packages.join("absent"), packages.into()], ..Settings::default() },
+        &resource,
+    )
 }
 
 fn write(root: &Path, file: &str, text: &str) {
@@ -54,12 +57,12 @@ fn a_wrong_source_names_the_file_and_the_cause() {
     symlink(".", root.join("looped/again")).unwrap();
     let cases = [
         ("{path: broken}", "broken/a.yaml:5: apiVersion is missing"),
-        ("{path: ../private.yaml}", "spec.source.path: must be relative"),
-        ("{path: /etc}", "spec.source.path: must be relative"),
-        ("{path: linked}", "linked/a.yaml is a link that leads out"),
+        ("{path: ../private.yaml}", "a path must be within a --packages directory"),
+        ("{path: /etc}", "a path must be within a --packages directory"),
+        ("{path: linked}", "linked/a.yaml: it is a link that leads out"),
         ("{path: looped}", "is there a loop of links?"),
-        ("{path: nowhere}", "cannot read nowhere: it is in no --packages directory"),
-        ("{path: chart}", "chart is a Helm chart"),
+        ("{path: nowhere}", "spec.source.path: nowhere: it is in no --packages directory"),
+        ("{path: chart}", "chart: it is a Helm chart"),
         ("{inline: \"a: b\\n\\tc: d\"}", "spec.source.inline:2:"),
         ("{path: a, inline: b}", "spec.source: give exactly one"),
         ("{}", "spec.source: give exactly one"),

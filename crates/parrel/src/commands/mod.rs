@@ -5,7 +5,7 @@ pub mod run;
 pub mod sandbox;
 pub mod status;
 
-use std::path::PathBuf;
+use std::{env, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use parrel_engine::AnyKind;
@@ -16,15 +16,36 @@ pub struct Sources {
     /// A directory in which a source's path is looked for; may be repeated
     #[arg(long, value_name = "DIR")]
     packages: Vec<PathBuf>,
+    /// A directory of releases, used in place of the network
+    #[arg(long, value_name = "DIR")]
+    mirror: Option<PathBuf>,
+    /// Where downloads are kept [default: ~/.cache/parrel]
+    #[arg(long, env = "PARREL_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// A server with the layout of Knative's release bucket, used in its place
+    #[arg(long, value_name = "URL")]
+    knative_releases: Option<String>,
 }
 
 impl Sources {
     pub fn kinds(&self) -> anyhow::Result<Vec<AnyKind>> {
-        for directory in &self.packages {
-            ensure!(directory.is_dir(), "--packages {}: no such directory", directory.display());
+        let packages = self.packages.iter().map(|directory| ("--packages", directory));
+        for (flag, directory) in packages.chain(self.mirror.iter().map(|directory| ("--mirror", directory))) {
+            ensure!(directory.is_dir(), "{flag} {}: no such directory", directory.display());
         }
+        let variable = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
+        let user_cache =
+            variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
         let mut settings = Settings::default();
         settings.packages.clone_from(&self.packages);
+        settings.mirror.clone_from(&self.mirror);
+        settings.cache = self
+            .cache_dir
+            .clone()
+            .or(user_cache.map(|cache| cache.join("parrel")))
+            .map(|cache| cache.join("downloads"));
+        settings.knative_releases.clone_from(&self.knative_releases);
+        settings.kubernetes_min_version = variable("KUBERNETES_MIN_VERSION");
         Ok(parrel_kinds::all(&settings))
     }
 }

@@ -1,10 +1,10 @@
 //! CRDs, API versions and discovery.
 
-use parrel_sandbox::{Fate, Options};
+use parrel_sandbox::Options;
 use serde_json::json;
 
 use crate::{
-    fixtures::{config_map, deployment, service, widget, widget_crd},
+    fixtures::{config_map, widget, widget_crd},
     harness::{Ref, Test, assert_has, message, uid},
 };
 
@@ -130,18 +130,29 @@ async fn hazard_33_an_api_that_is_down_blocks_nothing_else_and_is_not_taken_for_
 }
 
 #[tokio::test]
-async fn a_webhook_that_fails_closed_is_registered_only_once_its_server_is_up() {
+async fn hazard_14_a_crd_that_drops_a_stored_version_stops_before_any_write_until_that_is_migrated() {
     let test = Test::start().await;
-    test.set_fate("hook", Fate::Hold);
-    let registration = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS},
-      webhooks: [{name: hook.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {name: hook, namespace: $NS}},
-                  rules: [{apiGroups: [none.example.com], apiVersions: [v1], operations: [CREATE], resources: [a]}]}]}\n---\n";
+    test.install(&(widget_crd(&["v1beta1"], SIZE) + &widget("v1beta1", "size: 1") + &config_map("a", "1")))
+        .await;
+    test.install(
+        &(widget_crd(&["v1", "v1beta1"], SIZE) + &widget("v1beta1", "size: 1") + &config_map("a", "1")),
+    )
+    .await;
+    let (before, mark) = (test.get(&widget_of(&test)).await, test.mark().await);
+
     let addon =
-        test.addon(&[registration, &service("hook", ""), &deployment("hook", "hook:1", "")].concat()).await;
-    test.until(&addon, |addon| message(addon).contains("0 of 1 replicas are available")).await;
-    let at = test.at("ValidatingWebhookConfiguration", "$NS");
-    assert_eq!(test.find(&at).await, None);
-    test.set_fate("hook", Fate::Run);
+        test.addon(&(widget_crd(&["v1"], SIZE) + &widget("v1", "size: 1") + &config_map("a", "2"))).await;
+    assert_has(
+        &test.stalled(&addon, "StoredVersionInUse").await,
+        &["CustomResourceDefinition widgets.", "v1beta1", "rewrite them"],
+    );
+    assert_eq!(test.object_writes_since(mark).await, [""; 0]);
+
+    test.patch_as("migrator", &widget_of(&test), json!({})).await;
+    let crd = test.at("CustomResourceDefinition", "widgets.$NS.example.com");
+    test.patch_as("migrator", &crd.subresource("status"), json!({"status": {"storedVersions": ["v1"]}}))
+        .await;
     test.ready(&addon).await;
-    test.get(&at).await;
+    let after = test.get(&widget_of(&test)).await;
+    assert_eq!((uid(&after), &after["spec"]), (uid(&before), &before["spec"]));
 }

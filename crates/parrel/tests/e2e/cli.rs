@@ -76,8 +76,9 @@ async fn the_samples_apply_with_kubectl_and_the_operator_does_what_render_shows(
         &run(parrel().args(["render", "-f", "-"]), &kubectl(&test, &["kustomize", "config/samples"]))
             .unwrap(),
     );
-    assert_eq!(rendered.len(), 8);
-    for object in rendered {
+    assert_eq!(rendered.len(), 3 + 5 + 8);
+    // The Secrets hold a generated password.
+    for object in rendered.into_iter().filter(|object| object["kind"] != "Secret") {
         let (live, reapplied) = (
             test.get(&test.ref_of(&object)).await,
             test.try_apply("parrel", &object, "&dryRun=All").await.unwrap(),

@@ -32,7 +32,7 @@ async fn assert_at(test: &Test, number: u8) {
 }
 
 /// Kills the operator once the server has done `writes` of those that `change` causes. False if there were fewer.
-async fn crash_during(test: &mut Test, writes: usize, change: impl AsyncFnOnce(&Test)) -> bool {
+pub async fn crash_during(test: &mut Test, writes: usize, change: impl AsyncFnOnce(&Test)) -> bool {
     test.operator().idle().await;
     let barrier = test.proxy().hold_after_writes(writes);
     let crashed = tokio::select! {

@@ -113,7 +113,7 @@ async fn hazard_22_uninstall_needs_no_source_and_names_what_blocks_it() {
 
     std::fs::remove_file(packages.path().join("app.yaml")).unwrap();
     test.restart().await;
-    test.stalled(&addon, "SourceUnavailable").await;
+    test.stalled(&addon, "SourceMissing").await;
     test.delete(&addon).await;
     assert_has(&message(&test.reason(&addon, "Uninstalling").await), &["Widget", "example.com/cleanup"]);
     test.assert_quiet().await;

@@ -28,7 +28,8 @@ fn cleared(update: &Update) -> Vec<String> {
 
 #[test]
 fn defaults_and_dropped_zero_values_are_no_difference() {
-    let declared = deployment(json!({"paused": false, "env": [], "ports": [{"port": 80}], "cpu": 1}), &[]);
+    let declared =
+        deployment(json!({"paused": false, "env": [], "ports": [{"port": 80}], "cpu": "1000m"}), &[]);
     let ours = json!({"f:paused": {}, "f:cpu": {}, "f:ports": {r#"k:{"port":80,"protocol":"TCP"}"#: {".": {}, "f:port": {}}}});
     let live = deployment(
         json!({"ports": [{"port": 80, "protocol": "TCP"}], "cpu": "1", "more": 1}),
@@ -38,12 +39,12 @@ fn defaults_and_dropped_zero_values_are_no_difference() {
 }
 
 #[test]
-fn a_normalised_value_is_learnt_from_the_server() {
-    let declared = deployment(json!({"cpu": "1000m"}), &[]);
-    let live = |cpu: &str| deployment(json!({"cpu": cpu}), &[("parrel", json!({"f:cpu": {}}))]);
-    let residue = Update::new(&declared, &live("1"), &Rules::default()).residue();
-    assert!(!Update::new(&declared, &live("1"), &Rules::default()).is_needed(residue));
-    assert!(Update::new(&declared, &live("2"), &Rules::default()).is_needed(residue));
+fn what_a_webhook_rewrites_is_learnt_from_the_server() {
+    let declared = deployment(json!({"image": "a"}), &[]);
+    let live = |image: &str| deployment(json!({"image": image}), &[("parrel", json!({"f:image": {}}))]);
+    let residue = Update::new(&declared, &live("mirror/a"), &Rules::default()).residue();
+    assert!(!Update::new(&declared, &live("mirror/a"), &Rules::default()).is_needed(residue));
+    assert!(Update::new(&declared, &live("b"), &Rules::default()).is_needed(residue));
 }
 
 #[test]

@@ -1,0 +1,187 @@
+//! `KnativeServing`: a release of Knative Serving, rewritten from the spec, in the resource's own namespace.
+
+mod dependencies;
+mod manifests;
+mod releases;
+mod rewrite;
+mod spec;
+mod status;
+#[cfg(test)]
+mod tests;
+mod version;
+mod walk;
+
+use std::sync::Arc;
+
+use manifests::{Chosen, PLACEHOLDER, VERSION_LABEL};
+use parrel_engine::{Api, Column, Context, Kind, Plan, Problem, Report, Resource, status::Condition};
+use parrel_manifest::{Object, items};
+use releases::Releases;
+use serde_json::Value;
+use spec::Spec;
+use version::{NOT_ELIGIBLE, Version};
+use walk::Position;
+
+use crate::{Settings, sources::Sources};
+
+const MULTICLUSTER: &str = "MulticlusterDisabled";
+/// Notes: the version of the plan, the version that was running before Parrel, whether the Knative operator had
+/// installed that for this resource, and where the manifests came from.
+const ATTEMPTED: &str = "version";
+const FOUND: &str = "found";
+const INHERITED: &str = "inherited";
+const MANIFESTS: &str = "manifests";
+
+pub struct KnativeServing {
+    releases: Releases,
+    kubernetes_min_version: Option<String>,
+}
+
+impl KnativeServing {
+    pub fn new(settings: &Settings, sources: Arc<Sources>) -> Self {
+        let base = settings.knative_releases.clone().unwrap_or_else(|| releases::OFFICIAL.into());
+        Self {
+            releases: Releases { sources, base },
+            kubernetes_min_version: settings.kubernetes_min_version.clone(),
+        }
+    }
+
+    /// The versions still to install. Each has been loaded once, so that a walk that cannot end does not begin.
+    fn way(&self, spec: &Spec, position: &Position) -> Result<(Vec<Version>, Chosen), Problem> {
+        let asked = spec.version.trim();
+        let target = match Version::parse(asked) {
+            _ if spec.manifests.is_empty() => position.target(asked, &self.releases.known())?,
+            Some(as_written) => as_written,
+            None => {
+                return Err(Problem::invalid(
+                    "spec.version",
+                    "with spec.manifests, it must be their version, such as 1.23.0",
+                ));
+            }
+        };
+        let way = position.way(target.clone(), |minor| self.releases.newest_of(minor))?;
+        let on_the_way =
+            |cause: &str| format!("the way to {target} is {}, and {cause}", walk::list(&way, ", then "));
+        if way.len() > 1
+            && !spec.manifests.is_empty()
+            && !spec.manifests.iter().any(|it| it.url.contains(PLACEHOLDER))
+        {
+            let cause = on_the_way(&format!(
+                "spec.manifests holds one version: use {PLACEHOLDER} in it, or take the steps yourself"
+            ));
+            return Err(Problem::new(NOT_ELIGIBLE, cause));
+        }
+        let load = |version: &Version| {
+            let chosen = manifests::choose(&self.releases, spec, version, &target);
+            chosen.map_err(|problem| if way.len() > 1 { problem.reworded(on_the_way) } else { problem })
+        };
+        way[1..].iter().try_for_each(|later| load(later).map(drop))?;
+        let chosen = load(&way[0])?;
+        Ok((way, chosen))
+    }
+}
+
+impl Kind for KnativeServing {
+    type Spec = Spec;
+    type Status = status::Status;
+
+    fn api(&self) -> Api {
+        Api::namespaced("operator.knative.dev/v1beta1", "KnativeServing", "knativeservings")
+            .also_at("v1alpha1")
+            .describe("Installs Knative Serving in this namespace, and upgrades it one minor at a time.")
+            .replaces_finalizer("knativeservings.operator.knative.dev")
+            .columns([
+                Column::new("Version", "string", ".status.version"),
+                Column::condition("Ready", "Ready", "status"),
+                Column::condition("Reason", "Ready", "reason"),
+                Column::age(),
+                Column::condition("Message", "Ready", "message").wide(),
+            ])
+    }
+
+    fn plan(&self, resource: &Resource<Spec>, context: &mut Context) -> Result<Plan, Problem> {
+        let spec = &resource.spec;
+        if spec.cluster_profile_ref.is_some() {
+            let cause = "Parrel installs only into its own cluster; run it in the other one, and apply the resource there without this field";
+            return Err(Problem::new(MULTICLUSTER, format!("spec.clusterProfileRef: {cause}")));
+        }
+        let (position, is_inherited) = position(resource, context)?;
+        let (way, Chosen { objects, locations, warnings }) = self.way(spec, &position)?;
+        let version = &way[0];
+        dependencies::check(&spec.ingresses(), &objects, context)?;
+        let rewritten = rewrite::rewrite(objects, resource, version, self.kubernetes_min_version.as_deref())?;
+
+        let mut plan = Plan::new();
+        // The Jobs migrate stored objects through the new webhook, so they wait until all of it is up.
+        let (jobs, rest): (Vec<_>, Vec<_>) =
+            rewritten.objects.into_iter().partition(|object| object.is("batch", "Job"));
+        for object in rest {
+            allow_adoption(&mut plan, &object, resource, is_inherited);
+            plan.add(object);
+        }
+        plan.then();
+        plan.extend(jobs);
+        warnings.into_iter().chain(rewritten.warnings).for_each(|warning| plan.warn(warning));
+
+        plan.set_version(&version.to_string());
+        plan.note(ATTEMPTED, version.to_string());
+        plan.note(MANIFESTS, locations);
+        plan.note(FOUND, position.found.as_ref().map(Version::to_string));
+        plan.note(INHERITED, is_inherited);
+        if way.len() > 1 {
+            plan.mark_step();
+        }
+        // Once objects may have been stored in a newer form, only a person can say that going back is safe.
+        if position.reached.is_some_and(|reached| reached.minor != version.minor) {
+            plan.mark_irreversible();
+        }
+        Ok(plan)
+    }
+
+    fn status(&self, report: &Report) -> status::Status {
+        status::status(report)
+    }
+
+    fn conditions(&self, report: &Report) -> Vec<Condition> {
+        status::conditions(report)
+    }
+}
+
+/// Also says whether the Knative operator made what runs, for this resource. The cluster is asked only before the
+/// first revision, which changes the answer.
+fn position(resource: &Resource<Spec>, context: &Context) -> Result<(Position, bool), Problem> {
+    let noted = |key: &str| context.noted(key).and_then(Value::as_str).and_then(Version::parse);
+    let mut position = Position {
+        reached: context.reached().and_then(Version::parse),
+        attempted: noted(ATTEMPTED),
+        found: None,
+    };
+    if position.reached.is_some() {
+        return Ok((position, false));
+    }
+    if position.attempted.is_some() {
+        position.found = noted(FOUND);
+        return Ok((position, context.noted(INHERITED).is_some_and(|inherited| *inherited == true)));
+    }
+    let Some(controller) = context.get("apps/v1", "Deployment", Some(&resource.namespace), "controller")?
+    else {
+        return Ok((position, false));
+    };
+    let is_serving = controller.label("app.kubernetes.io/name") == Some("knative-serving");
+    position.found = controller.label(VERSION_LABEL).filter(|_| is_serving).and_then(Version::parse);
+    let is_ours = |owner: &Value| owner["kind"] == "KnativeServing" && owner["name"] == resource.name;
+    Ok((position, items(&controller.body()["metadata"]["ownerReferences"]).iter().any(is_ours)))
+}
+
+fn allow_adoption(plan: &mut Plan, object: &Object, resource: &Resource<Spec>, is_inherited: bool) {
+    let is_own_namespace = object.is("", "Namespace") && object.name() == resource.namespace;
+    // The Knative operator could put no owner reference on what lies outside the resource's namespace.
+    let is_unmarked = object.namespace() != Some(&resource.namespace) || rewrite::is_cluster_scoped(object);
+    if is_own_namespace || (is_inherited && is_unmarked) {
+        plan.adopt(object);
+    } else if object.kind() == "CustomResourceDefinition" {
+        // An uninstall by either operator leaves them for the next installation.
+        plan.adopt_if_annotated(object, "parrel.dev/owner");
+        plan.adopt_if_annotated(object, "manifestival");
+    }
+}

@@ -1,0 +1,119 @@
+//! What to download, and what it must turn out to be.
+
+use std::{fmt, net::IpAddr};
+
+use reqwest::Url;
+
+use crate::{Error, Fault};
+
+/// A URL that is safe to install from: HTTPS, or HTTP that is pinned by digest or stays on this machine.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Address {
+    pub(crate) url: Url,
+    pub(crate) sha256: Option<String>,
+    pub(crate) is_release: bool,
+}
+
+impl Address {
+    /// Reads a URL. It may end in `#sha256=<hex>`, which its content must then match.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let mut url =
+            Url::parse(text.trim()).map_err(|error| Error::new(Fault::Invalid, "not a URL", error))?;
+        let fragment = url.fragment().map(str::to_ascii_lowercase);
+        url.set_fragment(None);
+        let sha256 =
+            fragment.as_deref().and_then(|fragment| fragment.strip_prefix("sha256=")).map(String::from);
+        let address = Self { url, sha256, is_release: false };
+        let is_digest = |hex: &String| hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let cause = match address.url.scheme() {
+            _ if fragment.is_some() && !address.sha256.as_ref().is_some_and(is_digest) => {
+                "what follows # must be sha256= and 64 hexadecimal digits"
+            }
+            "http" if !address.allows(&address.url) => {
+                "plain HTTP can be tampered with; use https://, or add #sha256=<digest>"
+            }
+            "http" | "https" => return Ok(address),
+            _ => "only https:// and http:// can be read",
+        };
+        Err(Error::new(Fault::Invalid, address, cause))
+    }
+
+    /// Says that the content at this URL never changes, so a cached copy is always good.
+    pub fn of_release(self) -> Self {
+        Self { is_release: true, ..self }
+    }
+
+    /// Whether the download may be at, or be redirected to, `url`.
+    pub(crate) fn allows(&self, url: &Url) -> bool {
+        let stays_here = is_loopback(&self.url) && is_loopback(url) && self.url.scheme() == "http";
+        url.scheme() == "https" || (url.scheme() == "http" && (self.sha256.is_some() || stays_here))
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// Without the user, the password and the query, any of which may be a credential.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let port = self.url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        write!(
+            f,
+            "{}://{}{port}{}",
+            self.url.scheme(),
+            self.url.host_str().unwrap_or_default(),
+            self.url.path()
+        )
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_http_needs_a_digest_or_loopback() {
+        let pinned = format!("http://example.com/a#sha256={}", "A".repeat(64));
+        for text in
+            ["https://example.com/a", "http://127.0.0.1:1/a", "http://[::1]/a", "http://localhost/a", &pinned]
+        {
+            assert!(Address::parse(text).is_ok(), "{text}");
+        }
+        for text in [
+            "http://example.com/a",
+            "http://169.254.169.254/",
+            "file:///etc/passwd",
+            "https://a/#sha256=12",
+            "https://a/#top",
+            "a.yaml",
+        ] {
+            assert_eq!(Address::parse(text).unwrap_err().fault(), Fault::Invalid, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_redirect_may_not_drop_to_plain_http() {
+        let allows = |from: &str, to: &str| Address::parse(from).unwrap().allows(&Url::parse(to).unwrap());
+        assert!(allows("https://example.com/", "https://cdn.example.com/"));
+        assert!(!allows("https://example.com/", "http://127.0.0.1/"));
+        assert!(!allows("http://127.0.0.1/", "http://example.com/"));
+    }
+
+    #[test]
+    fn credentials_are_never_shown() {
+        let refusal =
+            Address::parse("http://user:hunter2@example.com:81/a?token=hunter2").unwrap_err().to_string();
+        assert!(
+            refusal.starts_with("http://example.com:81/a: plain HTTP") && !refusal.contains("hunter2"),
+            "{refusal}"
+        );
+    }
+}
