@@ -48,6 +48,17 @@ impl Planned {
         serde_json::from_str(self.body.get()).unwrap_or_default()
     }
 
+    /// Keeps its own metadata and its place in the order.
+    pub fn take_spec_of(&mut self, other: &Self) {
+        let (mut body, spec) = (self.body(), other.body()["spec"].take());
+        if body["spec"] != spec {
+            self.target.content = Digest::of(&(self.target.content, &spec));
+            body["metadata"]["annotations"][names::CONTENT] = self.target.content.to_string().into();
+            body["spec"] = spec;
+            self.body = serde_json::value::to_raw_value(&body).unwrap_or_else(|_| self.body.clone());
+        }
+    }
+
     /// Whether the kind lets `live` be taken over unasked.
     pub fn may_adopt(&self, live: &Value) -> bool {
         self.adoptable.iter().any(|evidence| match evidence {

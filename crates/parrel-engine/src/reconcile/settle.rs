@@ -149,9 +149,7 @@ impl Pass {
         });
         for newer in one_way {
             if let Some(older) = staged.objects.iter_mut().find(|older| older.target.id == newer.target.id) {
-                let place = (older.target.stage, older.target.needed_by);
-                *older = newer.clone();
-                (older.target.stage, older.target.needed_by) = place;
+                older.take_spec_of(newer);
             }
         }
         Ok(Some(staged))

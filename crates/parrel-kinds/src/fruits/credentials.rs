@@ -14,9 +14,12 @@ const DEFAULT_USER: &str = "myusername";
 
 pub struct Login {
     pub username: String,
+    /// Empty for an external server that needs no login.
     pub password: String,
     /// Empty for an external server.
     pub admin_password: String,
+    /// Neither the record nor a Secret had the admin password.
+    pub is_new: bool,
     /// Counts changes of the credentials.
     changes: u32,
 }
@@ -28,17 +31,17 @@ impl Login {
     }
 }
 
-/// Nothing for an external server that needs no login.
-pub fn login(app: &App, context: &mut Context, plan: &mut Plan) -> Result<Option<Login>, Problem> {
+pub fn login(app: &App, context: &mut Context, plan: &mut Plan) -> Result<Login, Problem> {
     let spec = &app.spec.mongodb;
     let referred = spec.secret_ref.as_ref().map(|reference| read(app, reference, context)).transpose()?;
-    let asked = referred.clone().unwrap_or_else(|| [spec.username.clone(), spec.password.clone()]);
-    let [username, password, admin_password] = if app.installs_mongodb() {
-        own(app, asked, context, plan)?
-    } else if asked[1].is_empty() {
-        return Ok(None);
+    let asked = referred.unwrap_or_else(|| [spec.username.clone(), spec.password.clone()]);
+    let (username, password, admin_password, is_new) = if app.installs_mongodb() {
+        let [username, password] = own(app, asked, context, plan)?;
+        let key = format!("{}/adminPassword", app.name);
+        let is_new = context.recall(&key).is_none();
+        (username, password, context.generate(&key)?, is_new)
     } else {
-        [or(&asked[0], DEFAULT_USER).into(), asked[1].clone(), String::new()]
+        (or(&asked[0], DEFAULT_USER).into(), asked[1].clone(), String::new(), false)
     };
 
     let (now, counter) = (json!([username, password]).to_string(), app.named("changes"));
@@ -47,7 +50,7 @@ pub fn login(app: &App, context: &mut Context, plan: &mut Plan) -> Result<Option
         + u32::from(is_changed);
     context.remember(&app.named("login"), &now);
     context.remember(&counter, &changes.to_string());
-    Ok(Some(Login { username, password, admin_password, changes }))
+    Ok(Login { username, password, admin_password, is_new, changes })
 }
 
 /// The original operator never passed on a change of the spec, so its Secret, and not the spec, has what the database
@@ -57,7 +60,7 @@ fn own(
     [username, password]: [String; 2],
     context: &mut Context,
     plan: &mut Plan,
-) -> Result<[String; 3], Problem> {
+) -> Result<[String; 2], Problem> {
     let key = |name: &str| format!("{}/{name}", app.name);
     if context.recall(&key("password")).is_none()
         && let Some(secret) = app.live(context, "v1", "Secret", &app.named("mongodb-connection"))?
@@ -82,7 +85,7 @@ fn own(
         }
     }
     let username = context.recall(&key("username")).unwrap_or(DEFAULT_USER).into();
-    Ok([username, context.generate(&key("password"))?, context.generate(&key("adminPassword"))?])
+    Ok([username, context.generate(&key("password"))?])
 }
 
 fn read(app: &App, reference: &SecretRef, context: &Context) -> Result<[String; 2], Problem> {

@@ -84,8 +84,17 @@ impl Kind for FruitsCatalog {
         let spec = &resource.spec;
         let name = or(&spec.app_name, "fruits-catalog");
         check_service_name("spec.appName", name, "-mongodb")?;
-        let app =
-            App { name, namespace: &resource.namespace, database: or(&spec.mongodb.database, name), spec };
+        let in_uri = if spec.mongodb.install == Some(false) {
+            webapp::Uri::parse(&spec.mongodb.uri).database
+        } else {
+            ""
+        };
+        let app = App {
+            name,
+            namespace: &resource.namespace,
+            database: or(&spec.mongodb.database, or(in_uri, name)),
+            spec,
+        };
         if app.database.len() > 63
             || !app.database.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         {
@@ -98,9 +107,9 @@ impl Kind for FruitsCatalog {
         let mut plan = Plan::new();
         let login = credentials::login(&app, context, &mut plan)?;
         if app.installs_mongodb() {
-            mongodb::add(&mut plan, &app, login.as_ref(), context)?;
+            mongodb::add(&mut plan, &app, &login, context)?;
         }
-        let reachable_at = webapp::add(&mut plan, &app, login.as_ref(), context)?;
+        let reachable_at = webapp::add(&mut plan, &app, &login, context)?;
         plan.note(APP, name);
         plan.note(ROUTE, reachable_at);
         Ok(plan)

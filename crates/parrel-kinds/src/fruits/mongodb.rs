@@ -1,7 +1,7 @@
 //! The database: its Secret, claim, Deployment and Service.
 
 use parrel_engine::{Context, Plan, Problem};
-use parrel_manifest::{Object, quantity};
+use parrel_manifest::{Object, items, quantity};
 use serde_json::{Value, json};
 
 use super::{App, credentials::Login, secret_variable, spec::or};
@@ -13,21 +13,24 @@ const CENTOS_IMAGE: &str = "centos/mongodb-34-centos7:latest";
 const IMAGE_ANNOTATION: &str = "parrel.dev/mongodb-image";
 
 /// The official image makes only a root user, and only on an empty volume. This makes the application's, or sets its
-/// password, at each start. It runs in `mongosh` and in the `mongo` shell of releases before 6.
+/// password, at each start, and drops any that it made before.
+/// It runs in `mongosh` and in the `mongo` shell of releases before 6.
 const ENSURE_USER: &str = "\
 var env = function (name) { return typeof process === 'undefined' ? _getEnv(name) : process.env[name]; };
 db.getSiblingDB('admin').auth('admin', env('MONGODB_ADMIN_PASSWORD'));
 var app = db.getSiblingDB(env('MONGODB_DATABASE')), user = env('MONGODB_USER'), password = env('MONGODB_PASSWORD');
 if (app.getUser(user)) app.changeUserPassword(user, password);
-else app.createUser({user: user, pwd: password, roles: ['readWrite']});";
+else app.createUser({user: user, pwd: password, roles: ['readWrite'], customData: {parrel: true}});
+app.runCommand({usersInfo: 1}).users.forEach(function (other) {
+  if (other.user !== user && other.customData && other.customData.parrel) app.dropUser(other.user);
+});";
 const RUN_SCRIPT: &str = r#"if command -v mongosh >/dev/null; then shell=mongosh; else shell=mongo; fi; exec "$shell" --quiet --eval "$0""#;
 /// The CentOS image has its client on the path only in an interactive shell.
 const LOG_IN: &str =
     r#"mongo "127.0.0.1:27017/$MONGODB_DATABASE" -u "$MONGODB_USER" -p "$MONGODB_PASSWORD" --eval 'quit()'"#;
 
-pub fn add(plan: &mut Plan, app: &App, login: Option<&Login>, context: &mut Context) -> Result<(), Problem> {
+pub fn add(plan: &mut Plan, app: &App, login: &Login, context: &mut Context) -> Result<(), Problem> {
     let (spec, name) = (&app.spec.mongodb, app.named("mongodb"));
-    let Some(login) = login else { return Ok(()) };
     if !spec.uri.is_empty() {
         plan.warn("spec.mongodb.uri has no effect unless spec.mongodb.install is false");
     }
@@ -41,10 +44,18 @@ pub fn add(plan: &mut Plan, app: &App, login: Option<&Login>, context: &mut Cont
         check_for_centos(app, login, existing.is_some(), context)?;
     }
 
+    let secret_name = app.named("mongodb-connection");
+    if existing.is_some() && is_official(&image) && login.is_new {
+        let cause = format!(
+            "the claim {name} may hold a database, and only the adminPassword in its Secret opens that; restore the Secret {secret_name}, or delete the claim"
+        );
+        return Err(Problem::new("SecretMissing", cause));
+    }
+
     let mut secret = Object::new(json!({
         "apiVersion": "v1",
         "kind": "Secret",
-        "metadata": app.metadata(&app.named("mongodb-connection"), "mongodb"),
+        "metadata": app.metadata(&secret_name, "mongodb"),
         "stringData": {"username": login.username, "password": login.password, "adminPassword": login.admin_password},
     }))?;
     if is_persistent {
@@ -80,11 +91,17 @@ fn default_image(app: &App, claim: Option<&Object>, context: &Context) -> Result
     if let Some(image) = claim.annotation(IMAGE_ANNOTATION) {
         return Ok(image.into());
     }
-    let running = app.live(context, "apps/v1", "Deployment", &app.named("mongodb"))?;
-    let image = running
+    Ok(running(app, context)?
         .as_ref()
-        .and_then(|it| it.body()["spec"]["template"]["spec"]["containers"][0]["image"].as_str());
-    Ok(image.unwrap_or(CENTOS_IMAGE).into())
+        .and_then(|container| container["image"].as_str())
+        .unwrap_or(CENTOS_IMAGE)
+        .into())
+}
+
+/// The container of the live Deployment.
+fn running(app: &App, context: &Context) -> Result<Option<Value>, Problem> {
+    let deployment = app.live(context, "apps/v1", "Deployment", &app.named("mongodb"))?;
+    Ok(deployment.map(|it| it.body()["spec"]["template"]["spec"]["containers"][0].clone()))
 }
 
 fn is_official(image: &str) -> bool {
@@ -101,7 +118,17 @@ fn check_for_centos(app: &App, login: &Login, has_claim: bool, context: &mut Con
         ));
     }
     let (key, user) = (app.named("first-user"), json!([login.username, app.database]).to_string());
-    if has_claim && context.recall(&key).is_some_and(|first| first != user) {
+    let first = match context.recall(&key) {
+        _ if !has_claim => None,
+        Some(first) => Some(first.to_owned()),
+        // The original operator ignored `database`, so only its Deployment tells which one there is.
+        None => running(app, context)?.and_then(|container| {
+            let database =
+                items(&container["env"]).iter().find(|variable| variable["name"] == "MONGODB_DATABASE")?;
+            Some(json!([login.username, database["value"]]).to_string())
+        }),
+    };
+    if first.is_some_and(|first| first != user) {
         return Err(Problem::invalid(
             "spec.mongodb",
             "with this image, the user and the database on an existing volume cannot change",

@@ -96,3 +96,21 @@ fn a_wrong_spec_names_the_field_and_no_password() {
         assert!(message.starts_with(expected) && !message.contains("hunter2"), "{spec}: {message}");
     }
 }
+
+#[test]
+fn the_database_is_the_one_that_the_uri_or_the_volume_has() {
+    let rendered = render("spec: {mongodb: {install: false, uri: 'mongodb://db/shop'}}").unwrap();
+    assert!(find(&rendered, "Deployment", "fruits-catalog-webapp").to_string().contains("database=shop"));
+
+    let live = "metadata: {name: fruits-catalog-mongodb, namespace: web";
+    let claim = format!("---\n{{apiVersion: v1, kind: PersistentVolumeClaim, {live}}}}}\n");
+    let container = "{env: [{name: MONGODB_DATABASE, value: fruits-catalog}]}";
+    let deployment = format!(
+        "---\n{{apiVersion: apps/v1, kind: Deployment, {live}}}, spec: {{template: {{spec: {{containers: [{container}]}}}}}}}}"
+    );
+    let refusal =
+        render(&format!("spec: {{mongodb: {{database: other}}}}\n{claim}{deployment}")).unwrap_err();
+    assert!(refusal.message().ends_with("cannot change"), "{refusal}");
+    let refusal = render(&format!("spec: {{mongodb: {{image: 'mongo:8'}}}}\n{claim}")).unwrap_err();
+    assert!(refusal.message().contains("restore the Secret fruits-catalog-mongodb-connection"), "{refusal}");
+}

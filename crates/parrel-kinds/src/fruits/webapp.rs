@@ -5,6 +5,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{App, credentials::Login, mongodb, secret_variable, spec::or};
+use crate::pod::literal_variable;
 
 const IMAGE: &str = "quay.io/lbroudoux/fruits-catalog:latest";
 const ROUTES: &str = "route.openshift.io/v1";
@@ -12,13 +13,13 @@ const INGRESSES: &str = "networking.k8s.io/v1";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Returns where the application can be reached, as far as that is known.
-pub fn add(plan: &mut Plan, app: &App, login: Option<&Login>, context: &Context) -> Result<String, Problem> {
+pub fn add(plan: &mut Plan, app: &App, login: &Login, context: &Context) -> Result<String, Problem> {
     let (name, secret) = (app.named("webapp"), app.named("webapp-connection"));
     plan.add_json(json!({
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": app.metadata(&secret, "webapp"),
-        "stringData": {"connectionString": connection_string(app, login)?},
+        "stringData": {"connectionString": connection_string(app, Some(login).filter(|login| !login.password.is_empty()))?},
     }))?;
     plan.add_json(deployment(app, &secret, login)?)?;
     plan.add_json(json!({
@@ -46,17 +47,31 @@ pub fn add(plan: &mut Plan, app: &App, login: Option<&Login>, context: &Context)
     Ok(reachable_at.unwrap_or_default())
 }
 
+pub struct Uri<'a> {
+    scheme: &'a str,
+    hosts: &'a str,
+    pub database: &'a str,
+    /// With its `?`.
+    options: &'a str,
+}
+
+impl<'a> Uri<'a> {
+    pub fn parse(text: &'a str) -> Self {
+        let (scheme, rest) = text.trim().split_once("://").unwrap_or(("mongodb", text.trim()));
+        let (place, options) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
+        let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
+        Self { scheme, hosts, database, options }
+    }
+}
+
 fn connection_string(app: &App, login: Option<&Login>) -> Result<String, Problem> {
     let own = format!("{}:{}", app.named("mongodb"), mongodb::PORT);
-    let uri = if app.installs_mongodb() { &own } else { app.spec.mongodb.uri.trim() };
-    let (scheme, rest) = uri.split_once("://").unwrap_or(("mongodb", uri));
-    let (place, options) =
-        rest.split_once('?').map_or((rest, String::new()), |(place, options)| (place, format!("?{options}")));
-    let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
+    let uri = if app.installs_mongodb() { &own } else { &app.spec.mongodb.uri };
+    let Uri { scheme, hosts, database, options } = Uri::parse(uri);
     let cause = match scheme {
         _ if hosts.is_empty() => "must name the server, as host:port, when spec.mongodb.install is false",
-        _ if place.contains('@') => "must hold no credentials; give them in spec.mongodb.secretRef",
-        _ if rest.contains(char::is_whitespace) => "must hold no space",
+        _ if uri.contains('@') => "must hold no credentials; give them in spec.mongodb.secretRef",
+        _ if uri.trim().contains(char::is_whitespace) => "must hold no space",
         "mongodb" | "mongodb+srv" => {
             let escape = |text| utf8_percent_encode(text, ESCAPED);
             let user = login
@@ -73,14 +88,14 @@ fn pod_labels(app: &App) -> Value {
     json!({"app": app.name, "deploymentconfig": "webapp"})
 }
 
-fn deployment(app: &App, secret: &str, login: Option<&Login>) -> Result<Value, Problem> {
+fn deployment(app: &App, secret: &str, login: &Login) -> Result<Value, Problem> {
     let replicas = app.spec.webapp.replica_count.unwrap_or(1);
     if replicas < 0 {
         return Err(Problem::invalid("spec.webapp.replicaCount", "must not be negative"));
     }
     let mut variables = vec![secret_variable("MONGODB_CONNECTION_STRING", secret, "connectionString")];
     // It changes the template, and so restarts the Pods, when the server does.
-    variables.push(crate::pod::literal_variable("MONGODB_SERVER", &connection_string(app, None)?));
+    variables.push(literal_variable("MONGODB_SERVER", &connection_string(app, None)?));
     if app.installs_mongodb() {
         let own = app.named("mongodb-connection");
         variables.extend([
@@ -97,7 +112,7 @@ fn deployment(app: &App, secret: &str, login: Option<&Login>) -> Result<Value, P
             "replicas": replicas,
             "selector": {"matchLabels": pod_labels(app)},
             "template": {
-                "metadata": {"labels": pod_labels(app), "annotations": login.and_then(Login::pod_annotations)},
+                "metadata": {"labels": pod_labels(app), "annotations": login.pod_annotations()},
                 "spec": {"containers": [{
                     "name": "webapp",
                     "image": or(&app.spec.webapp.image, IMAGE),

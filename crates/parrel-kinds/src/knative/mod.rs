@@ -111,6 +111,16 @@ impl Kind for KnativeServing {
         dependencies::check(&spec.ingresses(), &objects, context)?;
         let rewritten = rewrite::rewrite(objects, resource, version, self.kubernetes_min_version.as_deref())?;
 
+        if way.len() > 1 && rewritten.is_pinned {
+            let cure =
+                format!("use {PLACEHOLDER} in it, leave out the default's tag, or take the steps yourself");
+            let message = format!(
+                "spec.registry names images of one version, and the way is {}: {cure}",
+                walk::list(&way, ", then ")
+            );
+            return Err(Problem::new(NOT_ELIGIBLE, message));
+        }
+
         let mut plan = Plan::new();
         // The Jobs migrate stored objects through the new webhook, so they wait until all of it is up.
         let (jobs, rest): (Vec<_>, Vec<_>) =
@@ -169,6 +179,11 @@ fn position(resource: &Resource<Spec>, context: &Context) -> Result<(Position, b
     };
     let is_serving = controller.label("app.kubernetes.io/name") == Some("knative-serving");
     position.found = controller.label(VERSION_LABEL).filter(|_| is_serving).and_then(Version::parse);
+    if is_serving && position.found.is_none() && Version::parse(resource.spec.version.trim()).is_none() {
+        let cause =
+            "spec.version: Serving is running here, and its version cannot be told; name the one that runs";
+        return Err(Problem::new(NOT_ELIGIBLE, cause));
+    }
     let is_ours = |owner: &Value| owner["kind"] == "KnativeServing" && owner["name"] == resource.name;
     Ok((position, items(&controller.body()["metadata"]["ownerReferences"]).iter().any(is_ours)))
 }

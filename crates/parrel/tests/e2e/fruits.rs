@@ -123,7 +123,9 @@ async fn a_namespace_made_again_inherits_no_password() {
         &json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}),
     )
     .await;
-    test.ready(&test.submit(catalog("app", json!({}))).await).await;
+    test.stalled(&test.submit(catalog("app", json!({}))).await, "SecretMissing").await;
+    test.delete(&test.ref_of(&claim)).await;
+    test.ready(&resource).await;
     assert_ne!(password(&test).await, before);
 }
 
@@ -190,6 +192,11 @@ async fn an_external_database_follows_its_secret() {
         secret(&test, "a-webapp-connection", "connectionString").await,
         "mongodb://u:two@db.example.com:27017/shop"
     );
+    test.edit(&resource, json!({"spec": {"mongodb": {"secretRef": null}}})).await;
+    test.until(&test.at("Deployment", "a-webapp"), |web| {
+        web["spec"]["template"]["metadata"]["annotations"]["parrel.dev/credentials"] == "2"
+    })
+    .await;
     test.uninstall(&resource).await;
     assert_eq!(test.names("Secret").await, ["theirs"]);
 }
@@ -242,5 +249,22 @@ async fn the_original_operators_database_is_taken_over_with_its_password_and_cla
     assert_eq!(
         container(&test.get(&test.at("Deployment", "a-mongodb")).await)["image"],
         container(&mongodb)["image"]
+    );
+}
+
+#[tokio::test]
+async fn an_image_that_failed_is_not_taken_for_the_volumes() {
+    let test = Test::start().await;
+    test.set_fate("typo", parrel_sandbox::Fate::ImagePullBackOff);
+    let resource = test.submit(catalog("app", json!({"install": true}))).await;
+    test.ready(&resource).await;
+    test.annotate(&resource, "timeout", "3s").await;
+    test.submit(catalog("app", json!({"image": "mongo:typo", "volumeSize": "3Gi"}))).await;
+    test.stalled(&resource, "RolledBack").await;
+    test.submit(catalog("app", json!({"install": true}))).await;
+    test.ready(&resource).await;
+    assert_eq!(
+        container(&test.get(&test.at("Deployment", "a-mongodb")).await)["image"],
+        "docker.io/library/mongo:7.0"
     );
 }

@@ -123,7 +123,7 @@ async fn the_samples_apply_unchanged_and_wait_for_istio() {
 }
 
 #[tokio::test]
-async fn every_ingress_and_the_guard_install_on_their_real_crds() {
+async fn every_ingress_and_the_guard_install_and_are_pruned() {
     let (Some(crds), Some(test)) = (shared("upstream/crds"), with_mirror().await) else { return };
     let test = test.started().await;
     install_istio_crds(&test).await;

@@ -23,6 +23,8 @@ const POD_SPEC: [&str; 3] = ["spec", "template", "spec"];
 pub struct Release {
     pub objects: Vec<Object>,
     pub warnings: Vec<String>,
+    /// Some image of Knative's would be the same whatever the version.
+    pub is_pinned: bool,
 }
 
 pub fn rewrite(
@@ -32,10 +34,13 @@ pub fn rewrite(
     kubernetes_min_version: Option<&str>,
 ) -> Result<Release, Problem> {
     let Resource { namespace, spec, .. } = resource;
-    let mut release =
-        Release { objects: placement::move_to(objects, namespace, &spec.namespace), warnings: Vec::new() };
+    let mut release = Release {
+        objects: placement::move_to(objects, namespace, &spec.namespace),
+        warnings: Vec::new(),
+        is_pinned: false,
+    };
     workloads::raise_availability(&mut release, spec);
-    registry::replace_images(&mut release, &spec.registry);
+    registry::replace_images(&mut release, &spec.registry, version);
     release.name_jobs(version);
     config::merge_config(&mut release, spec);
     if let Some(least) = kubernetes_min_version {

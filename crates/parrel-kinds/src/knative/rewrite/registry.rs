@@ -6,14 +6,20 @@ use parrel_manifest::{field_mut, items_mut};
 use serde_json::{Value, json};
 
 use super::{Release, for_each_container, is_workload, name_of, no_such, pod_spec, put, workload_name};
-use crate::knative::spec::Registry;
+use crate::knative::{manifests::PLACEHOLDER, spec::Registry, version::Version};
 
 /// The name by which the sidecar is overridden, and the keys that have held its image in `config-deployment`.
 const SIDECAR: &str = "queue-proxy";
 const SIDECAR_KEYS: [&str; 2] = ["/data/queue-sidecar-image", "/data/queueSidecarImage"];
 
-pub fn replace_images(release: &mut Release, registry: &Registry) {
-    let mut images = Images { registry, taken: HashMap::new(), keys: Vec::new() };
+pub fn replace_images(release: &mut Release, registry: &Registry, version: &Version) {
+    let mut images = Images {
+        registry,
+        version: version.to_string(),
+        is_pinned: false,
+        taken: HashMap::new(),
+        keys: Vec::new(),
+    };
     for object in &mut release.objects {
         let name = workload_name(object);
         if is_workload(object) {
@@ -28,6 +34,7 @@ pub fn replace_images(release: &mut Release, registry: &Registry) {
             }
         }
     }
+    release.is_pinned = images.is_pinned;
     for key in registry.r#override.keys().filter(|key| !images.keys.contains(key)) {
         release.warnings.push(no_such("spec.registry.override", "container", key, &images.keys));
     }
@@ -41,6 +48,8 @@ fn add_pull_secrets(spec: &mut Value, registry: &Registry) {
 
 struct Images<'a> {
     registry: &'a Registry,
+    version: String,
+    is_pinned: bool,
     /// The repository that has each `${NAME}`.
     taken: HashMap<String, String>,
     /// Every key that an override could have.
@@ -70,12 +79,14 @@ impl Images<'_> {
             None => keys.last().cloned().unwrap_or_default(),
         };
         let by_pattern = self.registry.default.replace("${NAME}", &name);
-        *image = match keys.iter().find_map(|key| self.registry.r#override.get(key)) {
-            Some(overridden) => overridden.clone(),
+        let (pattern, pin) = match keys.iter().find_map(|key| self.registry.r#override.get(key)) {
+            Some(overridden) => (overridden, ""),
             None if by_pattern.is_empty() => return,
-            None if split(&by_pattern).1.is_empty() => by_pattern + pin,
-            None => by_pattern,
+            None => (&by_pattern, if split(&by_pattern).1.is_empty() { pin } else { "" }),
         };
+        // Knative's own programs are built from a `cmd` directory. Envoy has versions of its own.
+        self.is_pinned |= repository.contains("/cmd/") && pin.is_empty() && !pattern.contains(PLACEHOLDER);
+        *image = pattern.replace(PLACEHOLDER, &self.version) + pin;
     }
 
     /// Serving and each ingress have a `controller`. The first keeps the name, and the others gain their project's.

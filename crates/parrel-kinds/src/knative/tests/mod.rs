@@ -66,6 +66,7 @@ const CASES: &str = r"
 {registry: {default: 'r/${NAME}:v'}} | ConfigMap config-deployment | /data/queue-sidecar-image | r/queue:v
 {registry: {default: 'r/${NAME}:v'}, config: {deployment: {queue-sidecar-image: mine}}} | ConfigMap config-deployment | /data/queue-sidecar-image | mine
 {registry: {override: {controller: a, controller/controller: b}}} | Deployment controller | ~c/image | b
+{registry: {default: 'r/${NAME}:v${VERSION}'}} | Deployment controller | ~c/image | r/controller:v1.23.0
 {registry: {override: {migrate-/migrate: a}}} | Job migrate-serving-1.23.0 | ~c/image | a
 {registry: {override: {HELPER_IMAGE: a}}} | Deployment controller | ~c/env/0 | {name: HELPER_IMAGE, value: a}
 {registry: {imagePullSecrets: [{name: s}]}} | Image queue-proxy | /spec/imagePullSecrets | [{name: s}]
@@ -141,6 +142,24 @@ fn what_already_runs_is_the_first_step() {
             json!("1.21.3")
         );
     }
+    let walk = |registry: &str| {
+        render(&format!("{{version: 1.23.0, registry: {registry}}}{live}"))
+            .err()
+            .map(|it| it.reason().to_owned())
+    };
+    assert_eq!(["{default: 'r/${NAME}'}", "{default: 'r/${NAME}:${VERSION}'}"].map(walk), [None, None]);
+    assert!(
+        ["{default: 'r/${NAME}:1.23'}", "{override: {activator: a}}"]
+            .map(walk)
+            .iter()
+            .all(|it| it.as_deref() == Some("VersionNotEligible"))
+    );
+    assert!(
+        render(&format!("{{}}{}", live.replace("1.21.3", "devel")))
+            .unwrap_err()
+            .message()
+            .contains("cannot be told")
+    );
     let refusal =
         render(&format!("{{version: 1.23.0, manifests: [{{URL: extra}}]}}{live}")).unwrap_err().to_string();
     assert!(
