@@ -1,6 +1,11 @@
 # The end-to-end tests mostly wait for the control plane, so more of them run at once than there are cores.
 TEST_THREADS ?= 4
 
+# The real helm judges the templates, in tests only.
+CACHE := $(or $(PARREL_CACHE_DIR),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/parrel)
+export PARREL_TEST_HELM ?= $(CACHE)/helm-4.2.0/bin/helm
+CONDA := $(firstword $(foreach program,micromamba mamba conda,$(shell command -v $(program))))
+
 .DEFAULT_GOAL := help
 .PHONY: help demo build run test test-slow bench lint fmt manifests clean
 
@@ -16,7 +21,7 @@ build: ## Build target/release/parrel
 run: ## Run the operator against the current kubeconfig; ARGS adds flags
 	cargo run --locked -- run $(ARGS)
 
-test: ## Run the tests, with a sample of the exhaustive ones
+test: $(PARREL_TEST_HELM) ## Run the tests, with a sample of the exhaustive ones
 	cargo test --locked --workspace --no-fail-fast -- --test-threads $(TEST_THREADS)
 
 test-slow: ## Run the exhaustive tests in full: every crash point
@@ -38,3 +43,10 @@ manifests: ## Write config/crd from the kinds' types
 
 clean: ## Remove what was built
 	cargo clean
+
+$(PARREL_TEST_HELM):
+ifeq ($(CONDA),)
+	@echo "No micromamba, mamba or conda: set PARREL_TEST_HELM to a helm 4.2, or the comparisons with it are skipped." >&2
+else
+	"$(CONDA)" create --yes --quiet --prefix "$(CACHE)/helm-4.2.0" --override-channels --channel conda-forge kubernetes-helm=4.2.0
+endif

@@ -1,0 +1,1 @@
+//! Helm charts, rendered in-process as Helm 4 renders them.

@@ -1,0 +1,38 @@
+//! All that a template can know of the world.
+
+use jiff::Timestamp;
+
+use crate::Failure;
+
+/// The clock, the cluster, and the memory of generated values. The defaults are those of `helm template`.
+pub trait Host {
+    /// The time.
+    fn now(&mut self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    /// Every function whose result is not fixed by its arguments comes through here, so that a host can record the
+    /// result and give it again. `call` is the function's name and the arguments that shape the result; `place`
+    /// tells one use from another, and stays the same when other parts of the chart change.
+    fn generated(
+        &mut self,
+        call: &str,
+        place: &str,
+        generate: &mut dyn FnMut() -> Result<serde_json::Value, Failure>,
+    ) -> Result<serde_json::Value, Failure> {
+        let _ = (call, place);
+        generate()
+    }
+
+    /// A live object, or with an empty `name` a list of them.
+    fn lookup(
+        &mut self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<serde_json::Value>, Failure> {
+        let _ = (api_version, kind, namespace, name);
+        Ok(None)
+    }
+}

@@ -1,0 +1,1 @@
+//! The functions in `src/functions/general`.
