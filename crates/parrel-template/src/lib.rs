@@ -24,6 +24,7 @@ mod function;
 mod functions;
 mod host;
 mod render;
+pub mod semver;
 mod syntax;
 mod templates;
 mod text;
