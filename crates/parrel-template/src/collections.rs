@@ -58,10 +58,9 @@ impl Deref for List {
 
 /// A map with string keys. Clones share it, so a change through one shows in all.
 #[derive(Clone)]
-pub struct Map(Rc<MapData>);
+pub struct Map(Rc<MapData>, &'static Type);
 
 struct MapData {
-    of_type: &'static Type,
     is_nil: bool,
     entries: RefCell<BTreeMap<Text, Value>>,
     may_hold_itself: Cell<bool>,
@@ -80,27 +79,24 @@ impl Map {
 
     /// A map of the given type.
     pub fn new(of_type: &'static Type, entries: BTreeMap<Text, Value>) -> Self {
-        Self(Rc::new(MapData {
-            of_type,
-            is_nil: false,
-            entries: entries.into(),
-            may_hold_itself: false.into(),
-        }))
+        let data = MapData { is_nil: false, entries: entries.into(), may_hold_itself: false.into() };
+        Self(Rc::new(data), of_type)
     }
 
     /// A nil map, which is empty but is `null` in JSON. Go does not let a function write to one.
     pub fn nil(of_type: &'static Type) -> Self {
-        Self(Rc::new(MapData {
-            of_type,
-            is_nil: true,
-            entries: RefCell::default(),
-            may_hold_itself: false.into(),
-        }))
+        let data = MapData { is_nil: true, entries: RefCell::default(), may_hold_itself: false.into() };
+        Self(Rc::new(data), of_type)
+    }
+
+    /// The same map under another type, as a conversion in Go gives it.
+    pub fn with_type(&self, of_type: &'static Type) -> Self {
+        Self(self.0.clone(), of_type)
     }
 
     /// Its Go type.
     pub fn of_type(&self) -> &'static Type {
-        self.0.of_type
+        self.1
     }
 
     /// Whether it is a nil map.

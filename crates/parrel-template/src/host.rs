@@ -35,4 +35,10 @@ pub trait Host {
         let _ = (api_version, kind, namespace, name);
         Ok(None)
     }
+
+    /// The answer to `.Capabilities.APIVersions.Has`. When a chart is rendered, its cluster gives it.
+    fn has_api(&mut self, api: &str) -> Result<bool, Failure> {
+        let _ = api;
+        Ok(false)
+    }
 }

@@ -1,0 +1,154 @@
+//! A loaded chart, with its subcharts.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    path::Path,
+};
+
+use parking_lot::Mutex;
+use parrel_template::{Library, Parsed, Text};
+
+use crate::{
+    Error,
+    metadata::Metadata,
+    unpack::{self, Budget, Files},
+    values,
+};
+
+const DEEPEST: usize = 16;
+
+/// A chart in memory. It can be shared between threads, and parses each template when it is first needed.
+pub struct Chart {
+    pub(crate) metadata: Metadata,
+    pub(crate) values: values::Table,
+    pub(crate) templates: Vec<Template>,
+    /// What `.Files` has.
+    pub(crate) files: Vec<(String, Text)>,
+    pub(crate) subcharts: Vec<Chart>,
+}
+
+pub(crate) struct Template {
+    pub path: String,
+    text: Vec<u8>,
+    /// By full name, which is part of the result: a subchart has one for each alias.
+    parsed: Mutex<HashMap<String, Parsed>>,
+}
+
+impl Template {
+    pub fn parsed(&self, name: &str) -> Result<Parsed, Error> {
+        let mut known = self.parsed.lock();
+        if let Some(parsed) = known.get(name) {
+            return Ok(parsed.clone());
+        }
+        let parsed = Parsed::new(Library::helm(), name, &self.text)?;
+        known.insert(name.into(), parsed.clone());
+        Ok(parsed)
+    }
+}
+
+impl Chart {
+    /// Loads a directory or a `.tgz`. Links in a directory are followed, so use it only on one that is trusted.
+    pub fn from_path(path: &Path) -> Result<Self, Error> {
+        let budget = &mut Budget::default();
+        if path.is_dir() {
+            let files = unpack::directory(path, budget)?;
+            return Self::load(files, budget, 0).map_err(|error| error.within(&path.to_string_lossy()));
+        }
+        Self::load(
+            unpack::archive(&path.to_string_lossy(), &Budget::default().read(path)?, budget)?,
+            budget,
+            0,
+        )
+    }
+
+    /// Loads the bytes of a `.tgz`.
+    pub fn from_archive(bytes: &[u8]) -> Result<Self, Error> {
+        let budget = &mut Budget::default();
+        Self::load(unpack::archive("the chart's archive", bytes, budget)?, budget, 0)
+    }
+
+    /// Loads files whose paths start at the chart's root, except those that its `.helmignore` names.
+    pub fn from_files(files: Vec<(String, Vec<u8>)>) -> Result<Self, Error> {
+        let budget = &mut Budget::default();
+        Self::load(unpack::listed(files, budget)?, budget, 0)
+    }
+
+    /// The name in `Chart.yaml`.
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    /// The version in `Chart.yaml`.
+    pub fn version(&self) -> &str {
+        &self.metadata.version
+    }
+
+    fn load(files: Files, budget: &mut Budget, depth: usize) -> Result<Self, Error> {
+        if depth > DEEPEST {
+            return Err(Error::new(
+                "Chart.yaml",
+                format!("subcharts are nested more than the limit of {DEEPEST} deep"),
+            ));
+        }
+        let find = |name| files.iter().rfind(|(path, _)| path == name).map(|(_, content)| &content[..]);
+        let described = find("Chart.yaml").ok_or_else(|| Error::new("Chart.yaml", "the file is missing"))?;
+        let mut chart = Self {
+            metadata: Metadata::new(described, find("requirements.yaml"))?,
+            values: values::read("values.yaml", find("values.yaml").unwrap_or_default())?,
+            templates: Vec::new(),
+            files: Vec::new(),
+            subcharts: Vec::new(),
+        };
+        let mut nested = BTreeMap::<String, Files>::new();
+        for (path, mut content) in files {
+            if content.starts_with("\u{feff}".as_bytes()) {
+                content.drain(..3);
+            }
+            match (&*path, path.split_once('/')) {
+                ("Chart.yaml" | "Chart.lock" | "values.yaml", _) => {}
+                ("values.schema.json", _) => drop(content),
+                ("requirements.yaml" | "requirements.lock", _) if chart.metadata.api_version != "v1" => {}
+                (_, Some(("templates", _))) => {
+                    chart.templates.push(Template { path, text: content, parsed: Mutex::default() });
+                }
+                (_, Some(("charts", rest))) if extension(rest) != "prov" => {
+                    let (name, inner) = rest.split_once('/').unwrap_or((rest, ""));
+                    if !name.starts_with(['_', '.']) {
+                        nested.entry(name.into()).or_default().push((inner.into(), content));
+                    }
+                }
+                _ => chart.files.push((path, content.into())),
+            }
+        }
+        for (name, mut files) in nested {
+            let place = format!("charts/{name}");
+            if let [(inner, content)] = &files[..]
+                && inner.is_empty()
+                && extension(&name) == "tgz"
+            {
+                files = unpack::archive(&place, content, budget)?;
+            }
+            chart.subcharts.push(Self::load(files, budget, depth + 1).map_err(|error| error.within(&place))?);
+        }
+        Ok(chart)
+    }
+
+    /// The manifests in `crds/`.
+    pub(crate) fn crds(&self) -> impl Iterator<Item = &(String, Text)> {
+        self.files.iter().filter(|(path, _)| {
+            path.starts_with("crds/")
+                && matches!(&*extension(path).to_ascii_lowercase(), "yaml" | "yml" | "json")
+        })
+    }
+}
+
+fn extension(path: &str) -> &str {
+    path.rsplit_once('.').map_or("", |(_, extension)| extension)
+}
+
+impl fmt::Debug for Chart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Chart({} {})", self.name(), self.version())
+    }
+}
