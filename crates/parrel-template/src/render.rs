@@ -138,7 +138,12 @@ impl<'a> Render<'a> {
         }
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<(), Failure> {
+    /// Counts entries of a map, or of a list within a result, which [`Self::count`] does not see.
+    pub(crate) fn spend_items(&mut self, items: usize) -> Result<(), Failure> {
+        self.spend(items.saturating_mul(ELEMENT_BYTES))
+    }
+
+    pub(crate) fn spend(&mut self, bytes: usize) -> Result<(), Failure> {
         self.afford_bytes(bytes)?;
         self.bytes += bytes;
         if self.bytes > self.limits.bytes_in_all {
