@@ -4,7 +4,7 @@ use parrel_manifest::yaml;
 
 use super::{
     json::{self, Form},
-    json_reader,
+    json_reader, pretty_yaml, toml,
 };
 use crate::{Failure, Library, List, Map, Render, Text, Value};
 
@@ -18,13 +18,19 @@ pub fn add(library: &mut Library) {
     for (name, write) in [
         ("mustToYaml", to_yaml as Write),
         ("mustToJson", compact),
+        ("mustToToml", toml::write),
         ("mustToPrettyJson", pretty),
         ("mustToRawJson", raw),
         ("toRawJson", raw),
     ] {
         library.add(name, move |render: &mut Render, value: Value| write(render, &value));
     }
-    for (name, write) in [("toYaml", to_yaml as Write), ("toJson", compact), ("toPrettyJson", pretty)] {
+    for (name, write) in [
+        ("toYaml", to_yaml as Write),
+        ("toYamlPretty", pretty_yaml::write),
+        ("toJson", compact),
+        ("toPrettyJson", pretty),
+    ] {
         library.add(name, move |render: &mut Render, value: Value| {
             recover(write(render, &value), |_| String::new())
         });
@@ -45,6 +51,12 @@ pub fn add(library: &mut Library) {
             })
         });
     }
+    library.add("toToml", |render: &mut Render, value: Value| match value {
+        // Go panics on it, which Helm does not swallow.
+        Value::Nil => toml::write(render, &value),
+        _ => recover(toml::write(render, &value), str::to_owned),
+    });
+    library.add("fromToml", |text: Text| recover(toml::read(&text), error_map));
     library.add("mustFromJson", |text: Text| {
         let hide =
             |error: Failure| if error.is_limit() { error } else { Failure::new("the text is not JSON") };
