@@ -7,7 +7,7 @@ export PARREL_TEST_HELM ?= $(CACHE)/helm-4.2.0/bin/helm
 CONDA := $(firstword $(foreach program,micromamba mamba conda,$(shell command -v $(program))))
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build run test test-slow bench lint fmt manifests clean
+.PHONY: help demo build run test test-slow bench bench-helm lint fmt manifests clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,6 +29,9 @@ test-slow: ## Run the exhaustive tests in full: every crash point
 
 bench: ## Measure memory and repair time with a release build
 	cargo bench --locked --package parrel --bench footprint
+
+bench-helm: $(PARREL_TEST_HELM) ## Time parrel template against helm template over the corpus of charts
+	cargo bench --locked --package parrel --bench templates
 
 lint: ## Check formatting, clippy and shellcheck
 	cargo fmt --check

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    parrel.dev/content: 124be70da59e28a0
+    parrel.dev/content: cf07af3d17d6e623
   name: clusteraddons.parrel.dev
 spec:
   conversion:
@@ -38,8 +38,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Installs manifests and keeps them as they are declared, with
-          the operator's rights.
+        description: Installs manifests or a chart, and keeps them as they are declared,
+          with the operator's rights.
         properties:
           spec:
             description: What to install, and where.
@@ -93,6 +93,10 @@ spec:
                 description: The namespace of objects that name none. It is created
                   if it is absent. The default is `default`.
                 type: string
+              releaseName:
+                description: A chart's release name. The default is the resource's
+                  name.
+                type: string
               rollback:
                 description: Whether an upgrade that fails goes back to the last healthy
                   revision. The default is true.
@@ -104,8 +108,8 @@ spec:
                     description: The manifests themselves, as YAML text.
                     type: string
                   path:
-                    description: A file or directory, relative to one of the operator's
-                      `--packages` directories.
+                    description: 'Manifests or a chart: a file or directory, relative
+                      to one of the operator''s `--packages` directories.'
                     type: string
                 type: object
               suspend:
@@ -115,6 +119,10 @@ spec:
                 description: How long a revision has to become healthy, such as `90s`
                   or `10m`. The default is `5m`.
                 type: string
+              values:
+                description: A chart's values.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
             required:
             - source
             type: object

@@ -20,7 +20,9 @@ mod reconcile;
 mod record;
 pub mod status;
 
-pub use kind::{AnyKind, Api, Column, Context, Facts, Kind, NoStatus, Phase, Rendered, Report, Resource};
+pub use kind::{
+    AnyKind, Api, Column, Context, Facts, Kind, NoStatus, Occasion, Phase, Rendered, Report, Resource,
+};
 pub use operator::{Monitor, Operator, Options, StartError};
 pub use plan::Plan;
 pub use problem::Problem;

@@ -35,7 +35,7 @@ pub struct Settings {
 pub fn all(settings: &Settings) -> Vec<AnyKind> {
     let sources = Arc::new(sources::Sources::new(settings));
     vec![
-        AnyKind::new(addon::ClusterAddon { sources: sources.clone() }),
+        AnyKind::new(addon::ClusterAddon::new(sources.clone())),
         AnyKind::new(fruits::FruitsCatalog::g()),
         AnyKind::new(fruits::FruitsCatalog::g1()),
         AnyKind::new(knative::KnativeServing::new(settings, sources)),

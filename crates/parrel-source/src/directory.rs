@@ -34,6 +34,8 @@ pub enum Depth {
     Flat,
     /// All below it.
     Recursive,
+    /// All below it, whatever their names: the files of a package.
+    Everything,
 }
 
 impl Directories {
@@ -55,6 +57,11 @@ impl Directories {
             Reader { flag: self.flag, root, depth, files: Vec::new(), bytes_left: MOST_BYTES, visited: 0 };
         reader.visit(relative, 0)?;
         Ok(reader.files)
+    }
+
+    /// Whether there is anything at `path`.
+    pub fn has(&self, path: &str) -> bool {
+        self.locate(path).is_ok()
     }
 
     /// The names in the directory at `path`; none if there is no such directory.
@@ -136,24 +143,27 @@ impl Reader {
             self.files.push(File { name: relative.display().to_string(), bytes });
             return Ok(());
         }
-        if let Some((file, format)) = OTHER_FORMATS.iter().find(|(file, _)| path.join(file).exists()) {
-            return invalid(format!(
-                "it is {format} (it has a {file}), and only plain manifests can be installed"
-            ));
+        let takes_all = self.depth == Depth::Everything;
+        if let Some((file, format)) =
+            OTHER_FORMATS.iter().find(|(file, _)| !takes_all && path.join(file).exists())
+        {
+            return invalid(format!("it is {format} (it has a {file}), not plain manifests"));
         }
         let entries =
             fs::read_dir(&path).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
         let mut names: Vec<_> = entries.map_err(failed)?;
         names.sort();
-        for name in
-            names.iter().map(Path::new).filter(|name| !name.as_os_str().as_encoded_bytes().starts_with(b"."))
+        for name in names
+            .iter()
+            .map(Path::new)
+            .filter(|name| takes_all || !name.as_os_str().as_encoded_bytes().starts_with(b"."))
         {
             let is_manifest = name
                 .extension()
                 .is_some_and(|has| EXTENSIONS.iter().any(|known| has.eq_ignore_ascii_case(known)));
             let is_wanted =
                 if path.join(name).is_dir() { self.depth == Depth::Recursive } else { is_manifest };
-            if is_wanted {
+            if is_wanted || takes_all {
                 self.visit(&relative.join(name), level + 1)?;
             }
         }

@@ -11,7 +11,7 @@ mod signals;
 use std::{io, process::ExitCode};
 
 use clap::{Parser, Subcommand};
-use commands::{render, run, sandbox, status};
+use commands::{render, run, sandbox, status, template};
 
 /// Installs, upgrades, repairs and removes software on Kubernetes, from custom resources.
 #[derive(Parser)]
@@ -29,6 +29,8 @@ enum Command {
     Run(run::Args),
     /// Print the objects that a resource stands for, with no cluster
     Render(render::Args),
+    /// Render a Helm chart, as helm template does
+    Template(template::Args),
     /// Show how resources are doing
     Status(status::Args),
     /// Start a local control plane with simulated Pods, until Ctrl-C
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Render(args) => render::render(&args),
+        Command::Template(args) => template::template(&args),
         Command::Demo => block_on(demo::demo()),
         Command::Run(args) => block_on(run::run(args)),
         Command::Status(args) => block_on(status::status(args)),

@@ -67,6 +67,17 @@ impl Apis {
         })
     }
 
+    /// Each version of one group or of all, and each kind at it, in order.
+    pub fn names(&self, only: Option<&str>) -> Vec<String> {
+        let mut names = std::collections::BTreeSet::new();
+        for (group, kind, served) in self.all().filter(|(group, ..)| only.is_none_or(|only| only == *group)) {
+            for api_version in served.versions.iter().map(|version| join_api_version(group, version)) {
+                names.extend([format!("{api_version}/{kind}"), api_version]);
+            }
+        }
+        names.into_iter().collect()
+    }
+
     pub fn is_unreachable(&self, group: &str) -> bool {
         self.unreachable.contains(group)
     }
@@ -111,13 +122,14 @@ pub struct Discovery {
 struct State {
     apis: Arc<Apis>,
     outdated: bool,
+    version: Option<String>,
     /// CRDs that came (true) or went, and that discovery does not yet agree with.
     lagging: HashMap<String, (bool, Instant)>,
 }
 
 impl Discovery {
     pub fn new(client: Client) -> Self {
-        let state = State { apis: Arc::default(), outdated: true, lagging: HashMap::new() };
+        let state = State { apis: Arc::default(), outdated: true, version: None, lagging: HashMap::new() };
         Self { client, state: Mutex::new(state), reading: tokio::sync::Mutex::default() }
     }
 
@@ -148,9 +160,19 @@ impl Discovery {
             state.lagging.retain(|name, (exists, since)| {
                 apis.has_crd(name) != *exists && since.elapsed() < LONGEST_LAG
             });
-            state.apis = Arc::new(apis);
+            (state.apis, state.version) = (Arc::new(apis), None);
         }
         Ok(self.last())
+    }
+
+    /// Read when it is first asked for, and again after the APIs have changed.
+    pub async fn version(&self) -> Result<String, ApiError> {
+        if let Some(known) = self.state.lock().version.clone() {
+            return Ok(known);
+        }
+        let info: serde_json::Value =
+            self.client.fetch(&Endpoint::root("/version"), "application/json").await?;
+        Ok(self.state.lock().version.insert(info["gitVersion"].as_str().unwrap_or_default().into()).clone())
     }
 
     /// "Could not discover" is a problem, never "not served".

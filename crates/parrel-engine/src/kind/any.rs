@@ -112,7 +112,9 @@ impl AnyKind {
         for warning in warnings {
             plan.warn(warning);
         }
-        Staged::new(plan, &id, world)
+        let mut staged = Staged::new(plan, &id, world)?;
+        staged.about.occasion = history.occasion_matters.then_some(history.occasion);
+        Ok(staged)
     }
 
     /// The spec without the common controls.

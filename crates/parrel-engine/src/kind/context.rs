@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use parrel_manifest::{Object, ObjectId, split_api_version};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Problem, cluster::Served};
@@ -17,11 +18,40 @@ pub trait World {
     fn needed(&self, api_version: &str, kind: &str) -> Result<Option<Served>, Problem>;
 
     fn object(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem>;
+
+    fn objects(&self, api_version: &str, kind: &str, namespace: Option<&str>)
+    -> Result<Vec<Object>, Problem>;
+
+    /// Of one group, or of all. Nothing if there is no cluster.
+    fn apis(&self, group: Option<&str>) -> Result<Option<Vec<String>>, Problem>;
+
+    /// Nothing if there is no cluster.
+    fn version(&self) -> Result<Option<String>, Problem>;
+}
+
+/// Which revision a plan is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Occasion {
+    /// From 1.
+    pub revision: u32,
+    /// Whether an earlier revision became healthy.
+    pub is_upgrade: bool,
+}
+
+impl Default for Occasion {
+    fn default() -> Self {
+        Self { revision: 1, is_upgrade: false }
+    }
 }
 
 /// What the record tells a plan. It has no `Debug`, since it holds secrets.
 #[derive(Clone, Default)]
 pub struct History {
+    pub occasion: Occasion,
+    /// Set when the plan has asked for it.
+    pub occasion_matters: bool,
     pub reached: Option<String>,
     /// Of the current revision.
     pub notes: Map<String, Value>,
@@ -61,6 +91,34 @@ impl Context<'_> {
     ) -> Result<Option<Object>, Problem> {
         let (group, _) = split_api_version(api_version);
         self.world.object(api_version, &ObjectId::new(group, kind, namespace, name))
+    }
+
+    /// The live objects of a kind, in one namespace or in all.
+    pub fn list(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Object>, Problem> {
+        self.world.objects(api_version, kind, namespace)
+    }
+
+    /// What the cluster serves, of one group or of all, both as `apps/v1` and as `apps/v1/Deployment`.
+    /// Nothing when rendering with no cluster.
+    pub fn apis(&self, group: Option<&str>) -> Result<Option<Vec<String>>, Problem> {
+        self.world.apis(group)
+    }
+
+    /// The cluster's version, such as `v1.34.3`. Nothing when rendering with no cluster.
+    pub fn kubernetes_version(&self) -> Result<Option<String>, Problem> {
+        self.world.version()
+    }
+
+    /// Which revision this plan is for. A plan may depend on that without causing another: it is first made for the
+    /// current revision, and for the next only if it then differs.
+    pub fn occasion(&mut self) -> Occasion {
+        self.history.occasion_matters = true;
+        self.history.occasion
     }
 
     /// The [version](crate::Plan::set_version) of the last revision that became healthy.

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 pub use any::{AnyKind, Rendered};
 pub(crate) use any::{Input, string_map};
 pub use api::{Api, Column};
-pub use context::Context;
+pub use context::{Context, Occasion};
 pub(crate) use context::{History, World};
 pub(crate) use controls::{Controls, DeletionPolicy, Drift};
 pub use offline::Facts;

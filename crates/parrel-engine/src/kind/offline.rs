@@ -39,6 +39,24 @@ impl World for Facts {
         Ok(self.defined(group, kind).or_else(|| Some(guess(group, kind, &[version]))))
     }
 
+    fn objects(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Object>, Problem> {
+        let of_kind = self.objects.iter().filter(|object| object.is(split_api_version(api_version).0, kind));
+        Ok(of_kind.filter(|object| namespace.is_none() || object.namespace() == namespace).cloned().collect())
+    }
+
+    fn apis(&self, _: Option<&str>) -> Result<Option<Vec<String>>, Problem> {
+        Ok(None)
+    }
+
+    fn version(&self) -> Result<Option<String>, Problem> {
+        Ok(None)
+    }
+
     fn object(&self, _: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
         Ok(self.objects.iter().find(|object| object.id() == *id).cloned())
     }

@@ -16,6 +16,8 @@ use crate::{
     owner::Owner,
 };
 
+/// In place of a group or a kind: all of them.
+pub const ANY: &str = "*";
 /// Lets a burst of CRDs cause one reading.
 const SETTLE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -70,7 +72,12 @@ impl ApiFollower {
                 if let Ok(apis) = self.discovery.current().await {
                     self.subscribers.wake_where(|topic| {
                         let (group, kind) = topic.split_once('/').unwrap_or_default();
-                        known.find(group, kind) != apis.find(group, kind)
+                        let some = Some(group).filter(|group| *group != ANY);
+                        if kind == ANY {
+                            known.names(some) != apis.names(some)
+                        } else {
+                            known.find(group, kind) != apis.find(group, kind)
+                        }
                     });
                     known = apis;
                     if !self.discovery.is_lagging() {

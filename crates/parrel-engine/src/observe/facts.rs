@@ -23,7 +23,7 @@ pub struct FactWatch {
 
 pub struct Facts {
     collection: Endpoint,
-    /// By the object's name.
+    /// By the object's name, or an empty one for all.
     subscribers: Subscribers,
     listed: AtomicBool,
 }
@@ -54,6 +54,7 @@ impl Sink for Facts {
     fn put(&self, object: Value) {
         if self.listed.load(Ordering::Relaxed) {
             self.subscribers.wake(Name::of(&object).parts().1);
+            self.subscribers.wake("");
         }
     }
 

@@ -10,7 +10,7 @@ mod wake;
 
 use std::{sync::Arc, time::Duration};
 
-pub use apis::ApiFollower;
+pub use apis::{ANY, ApiFollower};
 pub use facts::FactWatch;
 pub use objects::ObjectWatch;
 pub use observation::{Finish, Observation, Unhealthy};

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 pub(crate) use staged::{Planned, Staged, Target, holds_data};
 
-use crate::Problem;
+use crate::{Occasion, Problem};
 
 /// The objects that should exist for one resource.
 ///
@@ -40,6 +40,9 @@ pub(crate) enum Evidence {
 pub(crate) struct About {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// What the plan was told, if it asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub occasion: Option<Occasion>,
     pub step: bool,
     pub irreversible: bool,
     #[serde(skip_serializing_if = "Map::is_empty")]

@@ -159,6 +159,7 @@ impl Staged {
 /// Whether deleting the object could destroy what Parrel never made.
 pub fn holds_data(id: &ObjectId, body: &Value) -> bool {
     body["metadata"]["annotations"][names::KEEP] == "true"
+        || body["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
         || id.is("apiextensions.k8s.io", "CustomResourceDefinition")
         || (id.group.is_empty()
             && ["Namespace", "PersistentVolume", "PersistentVolumeClaim"].contains(&id.kind.as_str()))

@@ -30,7 +30,7 @@ pub enum Finding {
 
 pub enum Refusal {
     Server(ApiError),
-    Ownership(Problem),
+    Ours(Problem),
 }
 
 impl From<ApiError> for Refusal {
@@ -43,7 +43,7 @@ impl Refusal {
     pub fn problem(self, planned: &Planned) -> Problem {
         match self {
             Self::Server(error) => error.problem(planned.subject()),
-            Self::Ownership(problem) => problem,
+            Self::Ours(problem) => problem,
         }
     }
 }
@@ -144,12 +144,13 @@ impl Pass {
         let title = self
             .title(planned, &live, entry.map_or(Listed::No, Entry::listed))
             .await
-            .map_err(Refusal::Ownership)?;
+            .map_err(Refusal::Ours)?;
         let finding = match title {
             Title::Borrowed => return Ok(Finding::Borrowed),
             Title::Ours => Finding::Ours,
             Title::Adopted => Finding::Adoptable,
         };
+        self.check_stored_data(planned, &declared, &live).await?;
         let rules = self.rules(&declared, &live, target, entry, title).await?;
         let mut update = update(&declared, &live, &rules, &self.resource.id);
         if needs_replacing(target, entry, &live, &update) {

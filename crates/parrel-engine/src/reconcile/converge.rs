@@ -174,7 +174,7 @@ impl Pass {
         }
         let deadlock = match &refusal {
             Refusal::Server(error) => self.deadlock(error, planned, staged),
-            Refusal::Ownership(_) => None,
+            Refusal::Ours(_) => None,
         };
         let problem = staged.redact(deadlock.unwrap_or_else(|| refusal.problem(planned)));
         if problem.retry() == Retry::Never && !may_pass && self.record.inventory[index].was_applied() {

@@ -4,6 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::{runtime::Handle, task};
 
 use super::{
@@ -15,10 +16,11 @@ use super::{
     world::{LiveWorld, Questions},
 };
 use crate::{
-    Problem,
+    Occasion, Problem,
     digest::Digest,
     kind::{Controls, History},
     plan::Staged,
+    problem::Retry,
     record::{Entry, Hint, Outcome, Packed, Remembered, Revision, Role},
 };
 
@@ -61,18 +63,16 @@ impl Pass {
         if self.memory.controls.suspend {
             return Ok(None);
         }
-        let (staged, remembered) = self.make_plan().await?;
+        let spec = self.kind.own_spec(input.spec);
+        let (staged, remembered, attempt) = self.plan_for_its_occasion(&spec).await?;
         let digest = staged.digest();
-        let attempt = Digest::of(&(digest, self.kind.own_spec(input.spec), &self.memory.controls));
         if self.record.rejected.take_if(|rejected| rejected.attempt != attempt).is_some() {
             self.record_changed();
         }
         let is_rejected = self.record.rejected.is_some();
-        let stands = |current: &&mut Revision| {
-            current.digest == digest
-                && (current.attempt == attempt || !matches!(current.outcome, Outcome::Failed(_)))
-        };
-        if let Some(current) = self.record.revisions.last_mut().filter(stands) {
+        if let Some(current) =
+            self.record.revisions.last_mut().filter(|current| current.stands_for(digest, attempt))
+        {
             (current.attempt, current.about) = (attempt, staged.about);
         } else if !is_rejected {
             return self.start(staged, attempt, remembered).await.map(Some);
@@ -82,6 +82,52 @@ impl Pass {
             self.record_changed();
         }
         self.set_finalizer(Finalizer::Hold).await.map(|()| None)
+    }
+
+    /// A plan that depends on its revision's number would differ each time. So it is made as the rejected revision
+    /// and as the current one, and as the next only if it is neither. Also returns the digest of the attempt.
+    async fn plan_for_its_occasion(&mut self, spec: &Value) -> Result<(Staged, Remembered, Digest), Problem> {
+        let rejected = self
+            .record
+            .rejected
+            .as_ref()
+            .and_then(|it| self.record.revisions.iter().find(|revision| revision.number == it.revision));
+        let mut earlier: Vec<_> = self
+            .record
+            .current()
+            .into_iter()
+            .chain(rejected)
+            .filter_map(|revision| revision.about.occasion)
+            .collect();
+        let next =
+            Occasion { revision: self.next_number(), is_upgrade: self.record.last_healthy().is_some() };
+        loop {
+            let occasion = earlier.pop();
+            let (staged, remembered) = match self.make_plan(occasion.unwrap_or(next)).await {
+                // A chart may refuse on install what it allows on upgrade.
+                Err(problem) if occasion.is_some() && problem.retry() == Retry::Never => continue,
+                outcome => outcome?,
+            };
+            let (digest, controls) = (staged.digest(), &self.memory.controls);
+            let attempt = Digest::of(&(digest, spec, controls));
+            let is_known = self.record.rejected.as_ref().is_some_and(|rejected| rejected.attempt == attempt)
+                || self.record.current().is_some_and(|current| current.stands_for(digest, attempt));
+            if is_known || occasion.is_none() || staged.about.occasion.is_none() {
+                return Ok((staged, remembered, attempt));
+            }
+        }
+    }
+
+    fn next_number(&self) -> u32 {
+        // Status remembers the count when the record has been lost.
+        let reported =
+            || self.resource.status()["revision"].as_u64().and_then(|number| number.try_into().ok());
+        self.record
+            .current()
+            .map(|current| current.number)
+            .or_else(reported)
+            .unwrap_or(0u32)
+            .saturating_add(1)
     }
 
     fn adopt_controls(&mut self, controls: Controls) {
@@ -105,7 +151,7 @@ impl Pass {
     }
 
     /// On a thread of its own: a kind may be slow, and a panic in it costs only this resource.
-    async fn make_plan(&mut self) -> Result<(Staged, Remembered), Problem> {
+    async fn make_plan(&mut self, occasion: Occasion) -> Result<(Staged, Remembered), Problem> {
         let world = LiveWorld {
             engine: self.engine.clone(),
             client: self.client.clone(),
@@ -115,6 +161,8 @@ impl Pass {
         };
         let (kind, input) = (self.kind.clone(), self.resource.input());
         let mut history = History {
+            occasion,
+            occasion_matters: false,
             reached: self.record.reached().map(Into::into),
             notes: self.record.current().map(|current| current.about.notes.clone()).unwrap_or_default(),
             remembered: self.record.remembered.clone(),
@@ -174,15 +222,7 @@ impl Pass {
 
     /// Makes `staged` the current revision, in memory. Save the record, with what this returns, before any write.
     pub(super) fn begin(&mut self, staged: Staged, attempt: Digest, restores: Option<u32>) -> Packed {
-        // Status remembers the count when the record has been lost.
-        let reported = self.resource.status()["revision"].as_u64().and_then(|number| number.try_into().ok());
-        let number = self
-            .record
-            .current()
-            .map(|current| current.number)
-            .or(reported)
-            .unwrap_or(0u32)
-            .saturating_add(1);
+        let number = self.next_number();
         let packed = Packed::plan(&staged.objects);
         let revision = Revision {
             number,

@@ -17,6 +17,7 @@ mod report;
 mod reservations;
 mod resource;
 mod settle;
+mod stored_data;
 mod tally;
 mod uninstall;
 mod verdict;

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use parrel_manifest::{Object, ObjectId, split_api_version};
+use serde_json::Value;
 use tokio::runtime::Handle;
 
 use super::Engine;
 use crate::{
     Problem,
-    cluster::{Client, Detail, Endpoint, Served},
+    cluster::{Client, Detail, Endpoint, Query, Served},
     kind::World,
-    observe::{FactWatch, Subscription},
+    observe::{ANY, FactWatch, Subscription},
     owner::Owner,
 };
 
@@ -32,6 +33,27 @@ pub struct LiveWorld {
 }
 
 impl LiveWorld {
+    /// The collection that `id` would be in, once it is watched. An empty name stands for all of it.
+    fn watched(&self, api_version: &str, id: &ObjectId) -> Result<Option<Endpoint>, Problem> {
+        let version = split_api_version(api_version).1;
+        let Some(served) = self.needed(api_version, &id.kind)?.filter(|served| served.has_version(version))
+        else {
+            return Ok(None);
+        };
+        let collection = Endpoint::collection(
+            api_version,
+            &served.plural,
+            id.namespace.as_deref().filter(|_| served.namespaced),
+        );
+        let listed = self.runtime.block_on(async {
+            let watch = self.engine.observer.fact(&collection, &id.name, self.owner);
+            let listed = watch.listed().await;
+            self.questions.lock().objects.push(watch);
+            listed
+        });
+        listed.map(|()| Some(collection)).map_err(|error| error.problem(id))
+    }
+
     fn ask(
         &self,
         group: &str,
@@ -59,23 +81,50 @@ impl World for LiveWorld {
     }
 
     fn object(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
-        let version = split_api_version(api_version).1;
-        let served = self.needed(api_version, &id.kind)?.filter(|served| served.has_version(version));
-        let Some(served) = served.filter(|_| !matches!(id.name.as_str(), "" | "." | "..")) else {
+        if matches!(id.name.as_str(), "" | "." | "..") {
             return Ok(None);
-        };
-        let collection = Endpoint::collection(
-            api_version,
-            &served.plural,
-            id.namespace.as_deref().filter(|_| served.namespaced),
-        );
-        let found = self.runtime.block_on(async {
-            let watch = self.engine.observer.fact(&collection, &id.name, self.owner);
-            let listed = watch.listed().await;
-            self.questions.lock().objects.push(watch);
-            listed?;
-            self.client.get(&collection.join(&id.name), Detail::Whole).await
-        });
+        }
+        let Some(collection) = self.watched(api_version, id)? else { return Ok(None) };
+        let found = self.runtime.block_on(self.client.get(&collection.join(&id.name), Detail::Whole));
         Ok(found.map_err(|error| error.problem(id))?.map(Object::new).transpose()?)
+    }
+
+    fn objects(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Object>, Problem> {
+        let all = ObjectId::new(split_api_version(api_version).0, kind, namespace, "");
+        let (Some(collection), mut objects) = (self.watched(api_version, &all)?, Vec::new()) else {
+            return Ok(Vec::new());
+        };
+        // The items of a list of Kubernetes' own kinds do not say what they are.
+        let complete = |mut object: Value| {
+            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+            objects.extend(Object::new(object));
+        };
+        let everything = Query::default();
+        self.runtime
+            .block_on(self.client.list(&collection, &everything, Detail::Whole, complete))
+            .map_err(|error| error.problem(kind))?;
+        Ok(objects)
+    }
+
+    fn apis(&self, group: Option<&str>) -> Result<Option<Vec<String>>, Problem> {
+        let subscription = self.engine.observer.api(group.unwrap_or(ANY), ANY, self.owner);
+        self.questions.lock().apis.push(subscription);
+        let apis = self
+            .runtime
+            .block_on(self.engine.discovery.current())
+            .map_err(|error| error.problem("discovery"))?;
+        Ok(Some(apis.names(group)))
+    }
+
+    fn version(&self) -> Result<Option<String>, Problem> {
+        self.runtime
+            .block_on(self.engine.discovery.version())
+            .map(Some)
+            .map_err(|error| error.problem("the cluster's version"))
     }
 }

@@ -64,7 +64,7 @@ impl Pass {
         };
         let Some(live) = live else { return Ok(self.create(target, &declared).await?) };
 
-        let title = self.title(planned, &live, entry.listed()).await.map_err(Refusal::Ownership)?;
+        let title = self.title(planned, &live, entry.listed()).await.map_err(Refusal::Ours)?;
         if title == Title::Borrowed {
             return Ok(Written::Borrowed);
         }

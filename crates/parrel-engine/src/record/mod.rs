@@ -149,6 +149,13 @@ pub enum Hint {
     Written,
 }
 
+impl Revision {
+    /// Whether a plan with these digests needs no new revision.
+    pub fn stands_for(&self, plan: Digest, attempt: Digest) -> bool {
+        self.digest == plan && (self.attempt == attempt || !matches!(self.outcome, Outcome::Failed(_)))
+    }
+}
+
 impl Entry {
     pub fn new(target: Target, role: Role) -> Self {
         Self {

@@ -1,37 +1,57 @@
 //! `ClusterAddon`: any manifests, applied with the operator's rights.
 
+mod chart;
+mod host;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+use chart::{Charts, Installation};
 use parrel_engine::{Api, Context, Kind, NoStatus, Plan, Problem, Report, Resource};
 use parrel_manifest::read_objects;
 use parrel_source::Depth;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::sources::{self, Sources};
+use crate::{
+    sources::{self, Sources},
+    untyped::Untyped,
+};
+
+const PATH: &str = "spec.source.path";
 
 /// What to install, and where.
 #[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Spec {
     /// The namespace of objects that name none. It is created if it is absent. The default is `default`.
     namespace: Option<String>,
     /// Where the manifests are. Give exactly one field.
     source: Source,
+    /// A chart's values.
+    values: Option<Untyped>,
+    /// A chart's release name. The default is the resource's name.
+    release_name: Option<String>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 struct Source {
-    /// A file or directory, relative to one of the operator's `--packages` directories.
+    /// Manifests or a chart: a file or directory, relative to one of the operator's `--packages` directories.
     path: Option<String>,
     /// The manifests themselves, as YAML text.
     inline: Option<String>,
 }
 
 pub struct ClusterAddon {
-    pub sources: Arc<Sources>,
+    sources: Arc<Sources>,
+    charts: Charts,
+}
+
+impl ClusterAddon {
+    pub fn new(sources: Arc<Sources>) -> Self {
+        Self { sources, charts: Charts::default() }
+    }
 }
 
 impl Kind for ClusterAddon {
@@ -40,25 +60,37 @@ impl Kind for ClusterAddon {
 
     fn api(&self) -> Api {
         Api::cluster_scoped("parrel.dev/v1alpha1", "ClusterAddon", "clusteraddons")
-            .describe("Installs manifests and keeps them as they are declared, with the operator's rights.")
+            .describe("Installs manifests or a chart, and keeps them as they are declared, with the operator's rights.")
             .controls_in_spec()
     }
 
-    fn plan(&self, resource: &Resource<Spec>, _: &mut Context) -> Result<Plan, Problem> {
-        let Spec { namespace, source } = &resource.spec;
+    fn plan(&self, resource: &Resource<Spec>, context: &mut Context) -> Result<Plan, Problem> {
+        let Spec { namespace, source, values, release_name } = &resource.spec;
+        let namespace = namespace.as_deref().filter(|namespace| !namespace.is_empty());
         let mut plan = Plan::new();
-        if let Some(namespace) = namespace.as_deref().filter(|namespace| !namespace.is_empty()) {
+        if let Some(namespace) = namespace {
             check_namespace(namespace)?;
             plan.set_namespace(namespace);
         }
+        if let (Some(path), None) = (&source.path, &source.inline)
+            && let Some(found) = self.charts.at(&self.sources.packages, path)?
+        {
+            let installation = Installation {
+                owner: format!("ClusterAddon {}", resource.name),
+                release: release_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&resource.name),
+                namespace: namespace.unwrap_or("default"),
+                values: values
+                    .as_ref()
+                    .map_or_else(|| serde_json::json!({}), |values| serde_json::json!(values)),
+            };
+            return chart::add(&mut plan, &found, installation, context).map(|()| plan);
+        }
+        if values.is_some() || release_name.is_some() {
+            plan.warn("spec.values and spec.releaseName have no effect, since the source is no chart");
+        }
         match (&source.path, &source.inline) {
             (Some(path), None) => {
-                plan.extend(sources::read(
-                    &self.sources.packages,
-                    "spec.source.path",
-                    path,
-                    Depth::Recursive,
-                )?);
+                plan.extend(sources::read(&self.sources.packages, PATH, path, Depth::Recursive)?);
             }
             (None, Some(text)) => plan.extend(read_objects("spec.source.inline", text.as_bytes())?),
             _ => return Err(Problem::invalid("spec.source", "give exactly one of path and inline")),

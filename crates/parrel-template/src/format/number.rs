@@ -65,8 +65,8 @@ pub(super) fn with_verb(number: f64, verb: char, flags: Flags) -> Option<String>
         return Some(format!("{sign}{}", if number.is_nan() { "NaN" } else { "Inf" }));
     }
     let (sign, mut digits) = (sign(number.is_sign_negative(), flags), float(number.abs(), form, precision));
-    if flags.sharp && !"bxX".contains(verb) {
-        keep_point_and_zeros(&mut digits, if "gGv".contains(verb) { precision.unwrap_or(6) } else { 0 });
+    if flags.sharp && verb != 'b' {
+        keep_point_and_zeros(&mut digits, if "gGvx".contains(verb) { precision.unwrap_or(6) } else { 0 });
     }
     Some(format!(
         "{sign}{}",
@@ -78,7 +78,8 @@ pub(super) fn with_verb(number: f64, verb: char, flags: Flags) -> Option<String>
 }
 
 fn keep_point_and_zeros(number: &mut String, significant: usize) {
-    let exponent = number.split_off(number.find(['e', 'E']).unwrap_or(number.len()));
+    let exponent =
+        number.split_off(number.find(['p', 'P']).or_else(|| number.find(['e', 'E'])).unwrap_or(number.len()));
     let has = if number == "0" { 1 } else { number.trim_start_matches(['0', '.']).replace('.', "").len() };
     if !number.contains('.') {
         number.push('.');

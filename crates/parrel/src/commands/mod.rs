@@ -4,6 +4,7 @@ pub mod render;
 pub mod run;
 pub mod sandbox;
 pub mod status;
+pub mod template;
 
 use std::{env, path::PathBuf};
 

@@ -156,3 +156,28 @@ async fn hazard_14_a_crd_that_drops_a_stored_version_stops_before_any_write_unti
     let after = test.get(&widget_of(&test)).await;
     assert_eq!((uid(&after), &after["spec"]), (uid(&before), &before["spec"]));
 }
+
+#[tokio::test]
+async fn hazard_13_a_crd_may_gain_a_field_but_not_lose_one_that_is_in_use() {
+    let test = Test::start().await;
+    // The description makes it 700 KiB, which is too much for a client-side apply.
+    let wide = widget_crd(
+        &["v1"],
+        &format!("{SIZE}, colour: {{type: string, description: {}}}", "x".repeat(700 << 10)),
+    );
+    let packaged = |manifests: String| manifests + &config_map("a", "1");
+    test.install(&packaged(widget_crd(&["v1"], SIZE))).await;
+    let addon = test.install(&packaged(wide)).await;
+    let theirs = &crate::harness::objects(&widget("v1", "colour: red").replace("$NS", &test.name))[0];
+    crate::harness::eventually(async || {
+        test.try_apply("kubectl", theirs, "").await.map_err(|(_, message)| message)
+    })
+    .await;
+
+    let mark = test.mark().await;
+    test.addon(&packaged(widget_crd(&["v1"], SIZE))).await;
+    assert_has(&test.stalled(&addon, "StoredFieldInUse").await, &["lacks spec.colour", "/w has"]);
+    assert_eq!(test.object_writes_since(mark).await, [""; 0]);
+    test.edit(&widget_of(&test), json!({"spec": {"colour": null}})).await;
+    test.ready(&addon).await;
+}

@@ -3,6 +3,7 @@
 
 mod apis;
 mod bad_input;
+mod charts;
 mod cli;
 mod crashes;
 mod drift;

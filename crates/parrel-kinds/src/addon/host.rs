@@ -1,0 +1,123 @@
+//! What a chart sees of the cluster. The same inputs give the same answers, so that a chart renders the same.
+
+use std::collections::HashMap;
+
+use parrel_engine::{Context, Problem};
+use parrel_helm::{Cluster, NoCluster};
+use parrel_manifest::{Object, split_api_version};
+use parrel_template::Failure;
+use serde_json::{Value, json};
+
+pub struct Host<'h, 'c> {
+    context: &'h mut Context<'c>,
+    owner: String,
+    revision: u32,
+    /// How often each call has been made at each place.
+    calls: HashMap<String, u32>,
+    /// Why the cluster gave no answer. It says when to try again, which a template error cannot.
+    problem: Option<Problem>,
+    offline: NoCluster,
+}
+
+impl<'h, 'c> Host<'h, 'c> {
+    pub fn new(context: &'h mut Context<'c>, owner: String, revision: u32) -> Self {
+        Self {
+            context,
+            owner,
+            revision,
+            calls: HashMap::new(),
+            problem: None,
+            offline: NoCluster::new(None, Vec::new()),
+        }
+    }
+
+    pub fn take_problem(&mut self) -> Option<Problem> {
+        self.problem.take()
+    }
+
+    fn ask<T>(&mut self, question: impl FnOnce(&Context<'c>) -> Result<T, Problem>) -> Result<T, Failure> {
+        question(self.context).map_err(|problem| Failure::new(self.problem.insert(problem).message()))
+    }
+
+    fn recalled(&self, key: &str) -> Option<Value> {
+        serde_json::from_str(self.context.recall(key)?).ok()
+    }
+
+    /// The add-on's own objects, as they were when this revision was first planned. Seeing its own output would
+    /// make a chart plan again and again.
+    fn own_objects(&mut self, key: &str, live: &[Value]) -> Vec<Value> {
+        let recorded = self.recalled(key).filter(|recorded| recorded["revision"] == self.revision);
+        let recorded = recorded.unwrap_or_else(|| json!({"revision": self.revision, "objects": live}));
+        self.context.remember(key, &recorded.to_string());
+        parrel_manifest::items(&recorded["objects"]).to_vec()
+    }
+}
+
+impl parrel_template::Host for Host<'_, '_> {
+    fn generated(
+        &mut self,
+        call: &str,
+        place: &str,
+        generate: &mut dyn FnMut() -> Result<Value, Failure>,
+    ) -> Result<Value, Failure> {
+        let count = self.calls.entry(format!("{place}: {call}")).and_modify(|count| *count += 1).or_insert(1);
+        let key = format!("{place}: {call} #{count}");
+        let value = self.recalled(&key).map_or_else(generate, Ok)?;
+        self.context.remember(&key, &value.to_string());
+        Ok(value)
+    }
+
+    fn lookup(
+        &mut self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, Failure> {
+        let within = Some(namespace).filter(|namespace| !namespace.is_empty());
+        let found = self.ask(|context| match name {
+            "" => context.list(api_version, kind, within),
+            _ => context.get(api_version, kind, within, name).map(Vec::from_iter),
+        })?;
+        let (own, others): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|object| object.annotation("parrel.dev/owner") == Some(&self.owner));
+        let own = own.into_iter().map(|mut object| {
+            object.remove(&["metadata", "managedFields"]);
+            object.into_body()
+        });
+        let mut objects = self.own_objects(
+            &format!("lookup {api_version} {kind} {namespace}/{name}"),
+            &own.collect::<Vec<_>>(),
+        );
+        objects.extend(others.into_iter().map(Object::into_body));
+        objects
+            .sort_by_key(|object| ["namespace", "name"].map(|field| object["metadata"][field].to_string()));
+        Ok(match name {
+            "" => Some(json!({"apiVersion": api_version, "kind": format!("{kind}List"), "items": objects})),
+            _ => objects.pop(),
+        })
+    }
+    //SERVES
+}
+
+impl Cluster for Host<'_, '_> {
+    fn kube_version(&mut self) -> Result<String, Failure> {
+        self.ask(Context::kubernetes_version)?.map_or_else(|| self.offline.kube_version(), Ok)
+    }
+
+    fn serves(&mut self, api: &str) -> Result<bool, Failure> {
+        // `v1/Pod` is a kind of the core group, and `apps/v1` a version of another.
+        let api_version = api
+            .rsplit_once('/')
+            .filter(|(_, last)| last.starts_with(char::is_uppercase))
+            .map_or(api, |(before, _)| before);
+        match self.ask(|context| context.apis(Some(split_api_version(api_version).0)))? {
+            Some(served) => Ok(served.iter().any(|name| name == api)),
+            None => self.offline.serves(api),
+        }
+    }
+
+    fn api_versions(&mut self) -> Result<Vec<String>, Failure> {
+        self.ask(|context| context.apis(None))?.map_or_else(|| self.offline.api_versions(), Ok)
+    }
+}

@@ -1,0 +1,159 @@
+//! Charts as add-ons.
+
+use std::{fs, path::Path};
+
+use parrel_sandbox::Fate;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    fixtures::{deployment, widget_crd},
+    harness::{Ref, Test, assert_has, objects, parrel},
+};
+
+fn chart(templates: &[(&str, &str)]) -> TempDir {
+    let packages = tempfile::tempdir().unwrap();
+    let write = |file: &Path, text: &str| fs::write(packages.path().join("app").join(file), text).unwrap();
+    fs::create_dir_all(packages.path().join("app/templates")).unwrap();
+    write(Path::new("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}");
+    write(Path::new("values.yaml"), "image: web:1");
+    for (name, text) in templates {
+        write(&Path::new("templates").join(name), text);
+    }
+    packages
+}
+
+async fn serving(packages: &TempDir) -> Test {
+    Test::shared().await.with_flags(&["--packages", packages.path().to_str().unwrap()]).started().await
+}
+
+async fn submit(test: &Test, values: Value) -> Ref {
+    let mut spec =
+        json!({"namespace": test.name, "releaseName": "r", "source": {"path": "app"}, "timeout": "5s"});
+    spec["values"] = values;
+    test.submit(json!({"apiVersion": "parrel.dev/v1alpha1", "kind": "ClusterAddon", "metadata": {"name": test.name}, "spec": spec})).await
+}
+
+const VARYING: &str = "
+apiVersion: v1
+kind: Secret
+metadata: {name: {{ .Release.Name }} }
+stringData:
+  password: {{ randAlphaNum 16 | quote }}
+  id: {{ uuidv4 }}
+  at: {{ now | unixEpoch | quote }}
+  revision: '{{ .Release.Revision }} {{ .Release.IsUpgrade }}'
+";
+
+#[tokio::test]
+async fn hazard_24_a_chart_that_renders_differently_each_time_has_one_revision_for_each_change() {
+    let packages = chart(&[
+        ("secret.yaml", VARYING),
+        ("web.yaml", &deployment("web", "IMAGE", "").replace("IMAGE", "{{ .Values.image }}")),
+    ]);
+    let mut test = serving(&packages).await;
+    test.set_fate("broken", Fate::ImagePullBackOff);
+    let addon = submit(&test, json!({"a": 1})).await;
+    test.ready(&addon).await;
+    let at = test.at("Secret", "r");
+    let mut data = test.get(&at).await["data"].clone();
+    test.assert_quiet().await;
+    test.delete(&at).await;
+    test.until(&at, |secret| secret["data"] == data).await;
+
+    submit(&test, json!({"image": "web:2"})).await;
+    assert_eq!(test.ready(&addon).await["status"]["revision"], 2);
+    data["revision"] = base64::Engine::encode(&base64::engine::general_purpose::STANDARD, "2 true").into();
+    assert_eq!(test.get(&at).await["data"], data);
+
+    submit(&test, json!({"image": "web:broken"})).await;
+    test.stalled(&addon, "RolledBack").await;
+    test.assert_quiet().await;
+    assert_eq!(test.get(&at).await["data"], data);
+}
+
+#[tokio::test]
+async fn hazard_25_lookup_and_capabilities_follow_the_cluster_but_not_the_charts_own_output() {
+    let facts = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: facts, annotations: {helm.sh/resource-policy: keep}}
+data:
+  own: '{{ empty (lookup "v1" "ConfigMap" .Release.Namespace "facts") }}'
+  secrets: '{{ len (lookup "v1" "Secret" .Release.Namespace "").items }}'
+  widgets: '{{ .Capabilities.APIVersions.Has (printf "%s.example.com/v1" .Release.Namespace) }}'
+  core: '{{ .Capabilities.APIVersions.Has "v1/Pod" }} {{ .Capabilities.KubeVersion.Major }}'
+"#;
+    let packages = chart(&[("facts.yaml", facts)]);
+    let mut test = serving(&packages).await;
+    let (addon, at) = (submit(&test, json!({"a": 1})).await, test.at("ConfigMap", "facts"));
+    test.ready(&addon).await;
+    test.assert_quiet().await;
+    assert_eq!(
+        test.get(&at).await["data"],
+        json!({"own": "true", "secrets": "0", "widgets": "false", "core": "true 1"})
+    );
+
+    test.create("{apiVersion: v1, kind: Secret, metadata: {name: theirs}}").await;
+    test.until(&at, |facts| facts["data"]["secrets"] == "1" && facts["data"]["own"] == "false").await;
+    test.create(&widget_crd(&["v1"], "")).await;
+    test.until(&at, |facts| facts["data"]["widgets"] == "true").await;
+    test.uninstall(&addon).await;
+    assert_eq!(test.names("ConfigMap").await, ["facts"]);
+}
+
+#[tokio::test]
+async fn hazard_47_a_wrong_or_endless_template_stalls_its_resource_alone() {
+    let template = r#"{{ define "a" }}{{ include "a" . }}{{ end }}
+{{- if .Values.endless }}{{ include "a" . }}{{ end }}{{ if .Values.wrong }}{{ .Values.absent.port }}{{ end }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: a{{ if .Values.hook }}, annotations: {helm.sh/hook: pre-install}{{ end }} }
+"#;
+    let packages = chart(&[("a.yaml", template)]);
+    let test = serving(&packages).await;
+    let cases = [
+        ("endless", "InvalidChart", "nested more than"),
+        ("wrong", "InvalidChart", ".Values.absent is not set"),
+        ("hook", "HooksUnsupported", "pre-install"),
+    ];
+    for (value, reason, cause) in cases {
+        assert_has(
+            &test.stalled(&submit(&test, json!({value: true})).await, reason).await,
+            &["app/templates/a.yaml", cause],
+        );
+    }
+    assert_eq!(test.names("ConfigMap").await, [""; 0]);
+    test.ready(&submit(&test, json!({"a": 1})).await).await;
+}
+
+#[test]
+fn template_takes_helms_flags_and_shows_an_errors_line() {
+    let map = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }} }\ndata: {a: '{{ .Values.a.b }} {{ .Capabilities.KubeVersion.Minor }}'}";
+    let packages =
+        chart(&[("a.yaml", map), ("b.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: b}}")]);
+    let template = |flags: &[&str]| {
+        parrel().current_dir(packages.path()).args(["template", "r", "app"]).args(flags).output().unwrap()
+    };
+    let output = template(&[
+        "-n",
+        "web",
+        "--set-string",
+        "a.b=last",
+        "--set",
+        "a.b=1",
+        "--kube-version",
+        "1.31.0",
+        "-s",
+        "templates/a.yaml",
+    ]);
+    let expected = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "r", "namespace": "web"}, "data": {"a": "last 31"}});
+    assert_eq!(objects(&String::from_utf8(output.stdout).unwrap()), [expected]);
+
+    let output = template(&[]);
+    assert!(!output.status.success() && output.stdout.is_empty());
+    assert_has(
+        &String::from_utf8(output.stderr).unwrap(),
+        &[".Values.a is not set", "--> app/templates/a.yaml:4:15", "data: {a: '{{ .Values.a.b }}", "^"],
+    );
+}
