@@ -183,6 +183,8 @@ struct Condition {
 fn conditions(text: &str) -> Option<Vec<Condition>> {
     let mut found = Vec::new();
     let mut rest = text.trim_matches(SPACES);
+    // Helm refuses a span that only a space parts from a comparison before it.
+    let mut may_span = true;
     loop {
         let signed =
             OPERATORS.iter().find_map(|(sign, operator)| Some((*operator, rest.strip_prefix(sign)?)));
@@ -192,7 +194,7 @@ fn conditions(text: &str) -> Option<Vec<Condition>> {
         if let Some(upper) =
             rest.strip_prefix('-').filter(|upper| signed.is_none() && upper.starts_with(SPACES))
         {
-            let (upper, after) = word(upper);
+            let (upper, after) = word(may_span.then_some(upper)?);
             found.extend([
                 Condition::new(Operator::AtLeast, bound)?,
                 Condition::new(Operator::AtMost, upper)?,
@@ -200,10 +202,12 @@ fn conditions(text: &str) -> Option<Vec<Condition>> {
             rest = after;
         } else {
             found.push(Condition::new(operator, bound)?);
+            may_span = false;
         }
         if rest.is_empty() {
             return Some(found);
         }
+        may_span |= rest.starts_with(',');
         rest = rest.strip_prefix(',').unwrap_or(rest).trim_start_matches(SPACES);
     }
 }

@@ -98,7 +98,7 @@ impl Writer<'_, '_> {
         let written = yaml::to_string(&untabbed.into());
         if let Some((header, _)) = written.split_once('\n').filter(|_| written.starts_with('|')) {
             let margin = " ".repeat(indent);
-            let lines = text.strip_prefix('\n').unwrap_or(text).split_inclusive('\n');
+            let lines = text.split_inclusive('\n');
             let body = lines.flat_map(|line| [if line == "\n" { "" } else { &margin }, line]);
             return Ok([header, "\n"].into_iter().chain(body).collect());
         }

@@ -114,7 +114,7 @@ pub fn format(time: &Time, layout: &[u8]) -> Vec<u8> {
             "pm" => return "am".into(),
             "2006" if civil.year < 0 => return format!("{:05}", civil.year),
             "2006" => civil.year,
-            "06" => civil.year.max(0) % 100,
+            "06" => civil.year.abs() % 100,
             "1" | "01" => civil.month,
             "2" | "02" | "_2" => civil.day,
             "002" | "__2" => civil.year_day(),
