@@ -12,6 +12,7 @@ use parrel_template::{Library, Parsed, Text};
 use crate::{
     Error,
     metadata::Metadata,
+    schema::Schema,
     unpack::{self, Budget, Files},
     values,
 };
@@ -22,6 +23,7 @@ const DEEPEST: usize = 16;
 pub struct Chart {
     pub(crate) metadata: Metadata,
     pub(crate) values: values::Table,
+    pub(crate) schema: Option<Schema>,
     pub(crate) templates: Vec<Template>,
     /// What `.Files` has.
     pub(crate) files: Vec<(String, Text)>,
@@ -96,6 +98,7 @@ impl Chart {
         let mut chart = Self {
             metadata: Metadata::new(described, find("requirements.yaml"))?,
             values: values::read("values.yaml", find("values.yaml").unwrap_or_default())?,
+            schema: None,
             templates: Vec::new(),
             files: Vec::new(),
             subcharts: Vec::new(),
@@ -107,7 +110,7 @@ impl Chart {
             }
             match (&*path, path.split_once('/')) {
                 ("Chart.yaml" | "Chart.lock" | "values.yaml", _) => {}
-                ("values.schema.json", _) => drop(content),
+                ("values.schema.json", _) => chart.schema = Some(Schema::new(content)),
                 ("requirements.yaml" | "requirements.lock", _) if chart.metadata.api_version != "v1" => {}
                 (_, Some(("templates", _))) => {
                     chart.templates.push(Template { path, text: content, parsed: Mutex::default() });

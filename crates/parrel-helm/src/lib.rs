@@ -27,6 +27,7 @@ mod ignore;
 mod metadata;
 mod render;
 mod rendered;
+mod schema;
 mod unpack;
 mod values;
 

@@ -69,6 +69,7 @@ impl Chart {
         if !wanted.is_empty() && !is_in_range(actual, wanted) {
             return Err(refused(&format!("kubeVersion requires {wanted}, but Kubernetes is {actual}")));
         }
+        check_schemas(&root, self.name(), &values)?;
         let mut plan = Plan {
             release: release.to_value(),
             capabilities: Value::Object(Rc::new(capabilities)),
@@ -80,6 +81,21 @@ impl Chart {
         let outputs = plan.run(cluster)?;
         Rendered::new(self.name(), crds, outputs)
     }
+}
+
+fn section(values: &Map, child: &Instance) -> Map {
+    if let Some(Value::Map(section)) = values.get(child.name.as_bytes()) { section } else { Map::default() }
+}
+
+fn check_schemas(instance: &Instance, path: &str, values: &Map) -> Result<(), Error> {
+    if let Some(schema) = &instance.chart.schema {
+        schema
+            .check(&Value::Map(values.clone()).to_json()?)
+            .map_err(|cause| Error::new(format!("{path}/values.schema.json"), cause))?;
+    }
+    instance.children.iter().try_for_each(|child| {
+        check_schemas(child, &format!("{path}/charts/{}", child.name), &section(values, child))
+    })
 }
 
 /// The templates of all the charts in a render.
@@ -108,11 +124,7 @@ impl<'a> Plan<'a> {
         );
         let subcharts = Map::default();
         for child in &instance.children {
-            let section = match values.get(child.name.as_bytes()) {
-                Some(Value::Map(section)) => section,
-                _ => Map::default(),
-            };
-            let scope = self.add(child, &format!("{path}/charts/{}", child.name), &section);
+            let scope = self.add(child, &format!("{path}/charts/{}", child.name), &section(values, child));
             subcharts.insert(child.name.into(), scope.with_type(Map::ANY).into());
         }
         let scope = Map::from_iter([

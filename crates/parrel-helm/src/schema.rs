@@ -1,0 +1,90 @@
+//! `values.schema.json`
+
+use std::sync::OnceLock;
+
+use jsonschema::{Retrieve, Uri, Validator};
+use serde_json::Value as Json;
+
+/// The validator recurses along references, so they are counted and it gets a stack to match.
+const MOST_REFERENCES: usize = 5000;
+const STACK_BYTES: usize = 256 << 20;
+const FAULTS_SHOWN: usize = 10;
+
+/// Compiled when it is first used, which for a disabled subchart is never.
+pub(crate) struct Schema {
+    text: Vec<u8>,
+    validator: OnceLock<Result<Validator, String>>,
+}
+
+struct Offline;
+
+impl Retrieve for Offline {
+    fn retrieve(&self, uri: &Uri<String>) -> Result<Json, Box<dyn std::error::Error + Send + Sync>> {
+        // Helm lets anything pass for a URN, which it cannot fetch either.
+        if uri.as_str().starts_with("urn:") {
+            return Ok(true.into());
+        }
+        Err("a $ref to another file or to the network is not followed".into())
+    }
+}
+
+impl Schema {
+    pub fn new(text: Vec<u8>) -> Self {
+        Self { text, validator: OnceLock::new() }
+    }
+
+    /// The error has the paths of the values at fault, but not the values.
+    pub fn check(&self, values: &Json) -> Result<(), String> {
+        stacker::grow(STACK_BYTES, || {
+            let validator = self.validator.get_or_init(|| self.compile()).as_ref()?;
+            if validator.is_valid(values) {
+                return Ok(());
+            }
+            let faults = validator.iter_errors(values).take(FAULTS_SHOWN);
+            let faults: Vec<_> =
+                faults.map(|fault| format!("at '{}': {}", fault.instance_path(), fault.masked())).collect();
+            Err(format!("the values do not fit: {}", faults.join("; ")))
+        })
+    }
+
+    fn compile(&self) -> Result<Validator, String> {
+        let mut schema: Json = serde_json::from_slice(&self.text).map_err(|error| error.to_string())?;
+        if references(&schema) > MOST_REFERENCES {
+            return Err(format!("there are more than the limit of {MOST_REFERENCES} references"));
+        }
+        if let Some(Json::String(draft)) = schema.get_mut("$schema") {
+            // Helm takes either scheme, and no number for the latest draft.
+            *draft = match draft.trim_end_matches('#').split_once("://json-schema.org/") {
+                Some((_, "schema")) => "https://json-schema.org/draft/2020-12/schema".into(),
+                Some((_, path)) if path.starts_with("draft-") => format!("http://json-schema.org/{path}#"),
+                Some((_, path)) => format!("https://json-schema.org/{path}"),
+                None => draft.clone(),
+            };
+        }
+        jsonschema::options()
+            .with_retriever(Offline)
+            .build(&schema)
+            .map_err(|error| format!("the schema cannot be used: {:.300}", error.to_string()))
+    }
+}
+
+impl Drop for Schema {
+    fn drop(&mut self) {
+        if let Some(validator) = self.validator.take() {
+            stacker::grow(STACK_BYTES, || drop(validator));
+        }
+    }
+}
+
+fn references(schema: &Json) -> usize {
+    match schema {
+        Json::Array(items) => items.iter().map(references).sum(),
+        Json::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| {
+                usize::from(matches!(&**key, "$ref" | "$dynamicRef" | "$recursiveRef")) + references(value)
+            })
+            .sum(),
+        _ => 0,
+    }
+}

@@ -1,0 +1,117 @@
+//! What callers get that `helm template` does not print.
+
+use parrel_helm::{Chart, Cluster, NoCluster, Release, Values};
+use parrel_template::{Failure, Host};
+use serde_json::json;
+use tar::EntryType::Regular;
+
+use crate::judge::{CHART, archive, load, render};
+
+#[derive(Default)]
+struct Recording(Vec<String>);
+
+impl Host for Recording {
+    fn lookup(
+        &mut self,
+        _: &str,
+        _: &str,
+        _: &str,
+        name: &str,
+    ) -> Result<Option<serde_json::Value>, Failure> {
+        Ok(Some(json!({"found": name})))
+    }
+}
+
+impl Cluster for Recording {
+    fn kube_version(&mut self) -> Result<String, Failure> {
+        Ok("v1.34.1+k3s1".into())
+    }
+
+    fn serves(&mut self, api: &str) -> Result<bool, Failure> {
+        self.0.push(api.into());
+        Ok(true)
+    }
+
+    fn api_versions(&mut self) -> Result<Vec<String>, Failure> {
+        Ok(Vec::new())
+    }
+}
+
+#[test]
+fn the_cluster_is_asked() {
+    let template = r#"# {{ .Capabilities.APIVersions.Has "a/v1/B" }} {{ (lookup "v1" "Secret" "ns" "x").found }} {{ .Release.IsInstall }}"#;
+    let (mut cluster, mut release) = (Recording::default(), Release::new("rel", "ns"));
+    release.is_upgrade = true;
+    let chart = load(&[CHART, ("templates/a", template)]).unwrap();
+    assert_eq!(
+        chart.render(&release, &Values::default(), &mut cluster).unwrap().manifests[0].text,
+        "# true x false"
+    );
+    assert_eq!(cluster.0, ["a/v1/B"]);
+}
+
+#[test]
+fn hooks_and_notes_are_set_apart() {
+    let hook = "metadata: {annotations: {helm.sh/hook: 'Pre-Install, test-success', helm.sh/hook-weight: '-5', \
+                helm.sh/hook-delete-policy: 'hook-failed, hook-succeeded'}}";
+    let unknown = "metadata: {annotations: {helm.sh/hook: crd-install}}";
+    let files = [
+        CHART,
+        ("templates/a", hook),
+        ("templates/b", unknown),
+        ("templates/NOTES.txt", "{{ .Release.Name }}"),
+    ];
+    let rendered = render(&load(&files).unwrap()).unwrap();
+    let ([hook], []) = (&rendered.hooks[..], &rendered.manifests[..]) else { panic!("{rendered:?}") };
+    assert_eq!(hook.events, ["pre-install", "test"]);
+    assert_eq!(hook.delete_policies, ["hook-failed", "hook-succeeded"]);
+    assert_eq!((hook.weight, rendered.notes.as_deref()), (-5, Some("rel")));
+}
+
+#[test]
+fn renders_of_one_chart_share_no_values() {
+    let template = r#"{{ $_ := set .Values.m "n" (add1 .Values.m.n) }}a: {{ .Values.m.n }}"#;
+    let chart = load(&[CHART, ("values.yaml", "m: {}"), ("templates/a", template)]).unwrap();
+    for _ in 0..2 {
+        let rendered = std::thread::scope(|scope| scope.spawn(|| render(&chart)).join()).unwrap().unwrap();
+        assert_eq!(rendered.manifests[0].text, "a: 1");
+    }
+}
+
+#[test]
+fn listed_files_may_be_ignored_or_archives() {
+    let sub = archive(&[
+        ("s/Chart.yaml", Regular, b"{name: s, version: 1.0.0}"),
+        ("s/templates/a", Regular, b"a: 1"),
+    ]);
+    let chart = Chart::from_files(vec![
+        (CHART.0.into(), CHART.1.into()),
+        (".helmignore".into(), "old/".into()),
+        ("templates/old/a".into(), "{{ broken".into()),
+        ("charts/s-1.0.0.tgz".into(), sub),
+    ])
+    .unwrap();
+    assert_eq!((chart.name(), chart.version()), ("c", "1.0.0"));
+    assert_eq!(render(&chart).unwrap().manifests[0].path, "c/charts/s/templates/a");
+}
+
+#[test]
+fn errors_show_the_place_and_no_value() {
+    let files = [
+        CHART,
+        ("templates/_h", r#"{{ define "h" }}{{ .Values.a.b }}{{ end }}"#),
+        ("templates/a", r#"{{ include "h" . }}"#),
+    ];
+    let report = render(&load(&files).unwrap()).unwrap_err().report();
+    assert!(
+        ["c/templates/_h:1", "^", "included from c/templates/a:1"].iter().all(|part| report.contains(part)),
+        "{report}"
+    );
+
+    let chart = load(&[CHART, ("values.schema.json", r#"{"properties": {"a": {"maxLength": 2}}}"#)]).unwrap();
+    let values = Values::from_json(json!({"a": "hunter2", "b": 1}));
+    let error =
+        chart.render(&Release::new("a", "b"), &values, &mut NoCluster::new(None, vec![])).unwrap_err();
+    assert!(error.to_string().contains("/a") && !error.to_string().contains("hunter2"), "{error}");
+    assert_eq!(values.into_json(), json!({"a": "hunter2", "b": 1}));
+}

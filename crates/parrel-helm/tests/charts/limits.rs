@@ -1,0 +1,75 @@
+//! Bad input ends in an error.
+
+use parrel_helm::{Chart, Error};
+use serde_json::json;
+use tar::EntryType::{GNULongName, Link, Regular, Symlink};
+
+use crate::judge::{CHART, archive, directory, load, render};
+
+fn assert_error<T: std::fmt::Debug>(outcome: Result<T, Error>, words: &str) {
+    let error = outcome.unwrap_err().to_string();
+    assert!(error.contains(words), "{error}");
+}
+
+#[test]
+fn entries_cannot_lead_out_of_the_chart() {
+    for (name, kind) in
+        [("c/../x", Regular), (r"c\..\x", Regular), ("/c/x", Regular), ("c/x", Symlink), ("c/x", Link)]
+    {
+        let bytes = archive(&[("c/Chart.yaml", Regular, CHART.1.as_bytes()), (name, kind, b"")]);
+        assert_error(Chart::from_archive(&bytes), &format!("the entry {}", name.replace('\\', "/")));
+    }
+    assert_error(Chart::from_archive(b"<html>"), "not a readable gzipped tar archive");
+}
+
+#[test]
+fn bytes_are_counted_over_nested_archives() {
+    let (zeros, chart) = (vec![0; 101 << 20], ("c/Chart.yaml", Regular, CHART.1.as_bytes()));
+    let half = archive(&[chart, ("c/zeros", Regular, &zeros[..51 << 20])]);
+    assert!(Chart::from_archive(&half).is_ok());
+    let both = archive(&[chart, ("c/charts/a.tgz", Regular, &half), ("c/charts/b.tgz", Regular, &half)]);
+    assert_error(Chart::from_archive(&both), "charts/b.tgz: the chart is larger than the limit of 100 MiB");
+    assert_error(Chart::from_archive(&archive(&[("name", GNULongName, &zeros), chart])), "limit of 100 MiB");
+}
+
+#[test]
+fn entries_depth_and_aliases_are_counted() {
+    assert_error(Chart::from_archive(&archive(&vec![("c/a", Regular, &[][..]); 20_001])), "20000 entries");
+    let nested = |depth, text: &str| {
+        Chart::from_files(
+            (0..depth).map(|level| ("charts/c/".repeat(level) + CHART.0, text.into())).collect(),
+        )
+    };
+    assert_error(nested(18, CHART.1), "16 deep");
+    let aliases = ["a", "b", "d", "e"].map(|alias| json!({"name": "c", "version": "1.0.0", "alias": alias}));
+    let chart = nested(8, &json!({"name": "c", "version": "1.0.0", "dependencies": aliases}).to_string());
+    assert_error(render(&chart.unwrap()), "2000 times");
+}
+
+#[test]
+fn a_schema_reads_no_other_file() {
+    let beside = directory(&[("other.json", "{}")]);
+    let schema = json!({"$ref": format!("file://{}/other.json", beside.path().display())}).to_string();
+    assert_error(render(&load(&[CHART, ("values.schema.json", &schema)]).unwrap()), "is not followed");
+}
+
+#[test]
+fn references_do_not_overflow_the_stack() {
+    let chain = |length: usize, end: serde_json::Value| {
+        let mut links: serde_json::Map<_, _> = (0..length)
+            .map(|link| (link.to_string(), json!({"allOf": [{"$ref": format!("#/$defs/{}", link + 1)}]})))
+            .collect();
+        links.insert(length.to_string(), end);
+        let schema = json!({"$ref": "#/$defs/0", "$defs": links}).to_string();
+        render(&load(&[CHART, ("values.schema.json", &schema)]).unwrap())
+    };
+    assert_error(chain(4990, json!({"required": ["a"]})), "required");
+    assert_error(chain(5001, json!({})), "5000 references");
+    assert_error(chain(2, json!({"$ref": "#/$defs/0", "required": ["a"]})), "values.schema.json");
+}
+
+#[test]
+fn recursion_names_the_template() {
+    let template = r#"{{ define "r" }}{{ include "r" . }}{{ end }}{{ include "r" . }}"#;
+    assert_error(render(&load(&[CHART, ("templates/a", template)]).unwrap()), "\"r\" is nested more than");
+}
