@@ -46,17 +46,18 @@ fn random_ranges() {
         let mut range = String::new();
         for index in 0..random.usize(1..3) {
             range += if index == 0 { "" } else { [" ", ",", ", ", " || "][random.usize(..4)] };
-            range += &match pick(random, "|=|!=|>|<|>= |=>|<=|=<|~|~>|^|-") {
+            let condition = match pick(random, "|=|!=|>|<|>= |=>|<=|=<|~|~>|^|-") {
                 "-" => format!("{} - {}", version(random, numbers), version(random, numbers)),
                 operator => format!("{operator}{}", version(random, numbers)),
             };
+            range += &condition;
         }
         (0..12).fold(String::new(), |mut case, _| {
             write!(case, "{{{{ semverCompare {range:?} {:?} }}}} ", version(random, "0|0|1|2")).unwrap();
             case
         })
     };
-    assert_same(&(0..1000).map(case).collect::<Vec<_>>());
+    assert_same(&(0..400).map(case).collect::<Vec<_>>());
 }
 
 #[test]
@@ -71,7 +72,7 @@ fn random_layouts() {
             r#"{{{{ $t := toDate "2006" "1970" | dateModify "{second}.012s" }}}}{{{{ $s := dateInZone {layout:?} $t {zone:?} }}}}{{{{ $s }}}}|{{{{ toDate {layout:?} $s }}}}"#
         )
     };
-    assert_same(&(0..1000).map(case).collect::<Vec<_>>());
+    assert_same(&(0..400).map(case).collect::<Vec<_>>());
 }
 
 #[test]

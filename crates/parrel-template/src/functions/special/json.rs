@@ -35,7 +35,7 @@ impl Writer<'_, '_> {
             Value::Text(text) => self.string(text),
             Value::Bytes(bytes) => self.string(BASE64.encode(&**bytes).as_bytes()),
             Value::List(items) => {
-                self.collection(['[', ']'], items.iter().map(|item| (None, item)), depth, walk)?
+                self.collection(['[', ']'], items.iter().map(|item| (None, item)), depth, walk)?;
             }
             Value::Map(map) => {
                 let entries = map.entries();
