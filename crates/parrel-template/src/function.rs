@@ -129,7 +129,7 @@ from_argument! {
     }
     /// `map[string]interface {}`
     Map, "map[string]interface {}", |argument| {
-        Value::Map(map) if map.of_type().element == Element::Any => map,
+        Value::Map(map) if map.of_type().element == Element::Any => map.with_type(Map::ANY),
         Value::Missing => Map::nil(Map::ANY),
     }
     /// `[]string`

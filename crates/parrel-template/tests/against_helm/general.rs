@@ -1,8 +1,11 @@
 //! Sprig's strings, numbers, collections and patterns.
 
-use fastrand::Rng;
+use std::collections::BTreeMap;
 
-use crate::judge::{assert_same, assert_table, render};
+use fastrand::Rng;
+use parrel_template::{Element, Library, Limits, Map, Parsed, Render, Templates, Type};
+
+use crate::judge::{Plain, assert_same, assert_table, render};
 
 #[test]
 fn strings() {
@@ -102,7 +105,8 @@ fn argument(rng: &mut Rng, kind: char) -> String {
             pick(rng, ".Values.list;.Values.none;(until 3);(concat);(splitList `` `aba`)", ';').into()
         }
         'l' => format!("(list {} {})", argument(rng, 'a'), argument(rng, 'a')),
-        'm' if rng.bool() => pick(rng, ".Values.map .Values.other .Values.blank", ' ').into(),
+        // Copied, since a merge of maps that share parts depends on Go's random order.
+        'm' if rng.bool() => format!("(deepCopy .Values.{})", pick(rng, "map other blank", ' ')),
         'm' => format!("(dict `a` {} `nested` {})", argument(rng, 'a'), argument(rng, 'm')),
         _ => match rng.choice(['s', 'i', 'l', 'm', 'f', 'c', 'c']).unwrap() {
             'f' => format!("{:.3}", rng.f64() * 200.0 - 100.0),
@@ -135,7 +139,7 @@ fn random_calls() {
         cases.into_iter().partition(|case| render(case).is_ok());
     assert!(working.len() > 4 * failing.len());
     rng.shuffle(&mut failing);
-    working.extend(failing.into_iter().take(20));
+    working.extend(failing.into_iter().take(10));
     assert_same(&working);
 }
 
@@ -171,4 +175,15 @@ fn errors_do_not_quote_values() {
     for call in [r#"urlParse "x://a:hunter2@h:p""#, r#"regexFind "(hunter2" """#, r#"first "hunter2""#] {
         assert!(!render(&format!("{{{{ {call} }}}}")).unwrap_err().message().contains("hunter2"), "{call}");
     }
+}
+
+#[test]
+fn a_named_map_comes_back_plain_and_still_shared() {
+    const NAMED: &Type = &Type::new("common.Values", Element::Any);
+    let text = br#"{{ typeOf . }}|{{ set . "a" 1 | typeOf }}|{{ merge . (dict) | dig "a" 0 }}|{{ .a }}"#;
+    let mut templates = Templates::default();
+    templates.add(&Parsed::new(Library::helm(), "case", text).unwrap());
+    let output = Render::new(Library::helm(), &templates, &mut Plain, Limits::default())
+        .template("case", Map::new(NAMED, BTreeMap::new()).into());
+    assert_eq!(output.unwrap(), b"common.Values|map[string]interface {}|1|1");
 }

@@ -114,10 +114,10 @@ fn pascal(runes: &[char]) -> String {
     };
     let mut output: String = runes[..start].iter().collect();
     let (mut starts_word, mut in_capitals) = (true, false);
-    for &rune in &runes[start..] {
+    for (index, &rune) in runes[start..].iter().enumerate() {
         let is_upper = class(rune) == Class::Upper;
         if starts_word && !is_connector(rune) {
-            if !output.trim_start_matches(is_connector).is_empty() {
+            if index > 0 {
                 output.pop();
             }
             output.push(upper(rune));

@@ -31,8 +31,8 @@ fn merge(
         return Ok(());
     }
     // The source may be among the maps that change.
-    let entries: Vec<_> = source.entries().iter().map(|(key, value)| (key.clone(), value.clone())).collect();
-    for (key, new) in entries {
+    let keys: Vec<_> = source.entries().keys().cloned().collect();
+    for (key, new) in keys.into_iter().filter_map(|key| source.get(&key).map(|new| (key, new))) {
         walk.visit(&new)?;
         let old = target.get(&key);
         let is_vacant = || !old.as_ref().is_some_and(Value::is_true);
