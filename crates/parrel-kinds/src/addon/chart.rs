@@ -97,8 +97,9 @@ pub fn add(
     (release.revision, release.is_upgrade) = (occasion.revision.into(), occasion.is_upgrade);
     let mut host = Host::new(context, owner, occasion.revision);
     let rendered = chart.render(&release, &Values::from_json(values), &mut host);
-    let rendered =
-        rendered.map_err(|error| host.take_problem().unwrap_or_else(|| invalid(&error.to_string())))?;
+    let rendered = rendered.map_err(|error| {
+        host.take_problem().unwrap_or_else(|| invalid(&host.redaction.apply(&error.to_string())))
+    })?;
 
     let is_test = |event: &String| event.starts_with("test");
     if let Some(hook) = rendered.hooks.iter().find(|hook| !hook.events.iter().all(is_test)) {

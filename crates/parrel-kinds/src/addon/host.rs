@@ -8,6 +8,8 @@ use parrel_manifest::{Object, split_api_version};
 use parrel_template::Failure;
 use serde_json::{Value, json};
 
+use super::redaction::Redaction;
+
 pub struct Host<'h, 'c> {
     context: &'h mut Context<'c>,
     owner: String,
@@ -17,6 +19,7 @@ pub struct Host<'h, 'c> {
     /// Why the cluster gave no answer. It says when to try again, which a template error cannot.
     problem: Option<Problem>,
     offline: NoCluster,
+    pub redaction: Redaction,
 }
 
 impl<'h, 'c> Host<'h, 'c> {
@@ -28,6 +31,7 @@ impl<'h, 'c> Host<'h, 'c> {
             calls: HashMap::new(),
             problem: None,
             offline: NoCluster::new(None, Vec::new()),
+            redaction: Redaction::default(),
         }
     }
 
@@ -64,6 +68,7 @@ impl parrel_template::Host for Host<'_, '_> {
         let key = format!("{place}: {call} #{count}");
         let value = self.recalled(&key).map_or_else(generate, Ok)?;
         self.context.remember(&key, &value.to_string());
+        self.redaction.hide(&value);
         Ok(value)
     }
 
@@ -90,6 +95,9 @@ impl parrel_template::Host for Host<'_, '_> {
             &own.collect::<Vec<_>>(),
         );
         objects.extend(others.into_iter().map(Object::into_body));
+        if kind == "Secret" {
+            objects.iter().for_each(|secret| self.redaction.hide(&secret["data"]));
+        }
         objects
             .sort_by_key(|object| ["namespace", "name"].map(|field| object["metadata"][field].to_string()));
         Ok(match name {
@@ -97,7 +105,6 @@ impl parrel_template::Host for Host<'_, '_> {
             _ => objects.pop(),
         })
     }
-    //SERVES
 }
 
 impl Cluster for Host<'_, '_> {

@@ -2,6 +2,7 @@
 
 mod chart;
 mod host;
+mod redaction;
 #[cfg(test)]
 mod tests;
 

@@ -127,6 +127,20 @@ metadata: {name: a{{ if .Values.hook }}, annotations: {helm.sh/hook: pre-install
     test.ready(&submit(&test, json!({"a": 1})).await).await;
 }
 
+#[tokio::test]
+async fn a_template_error_quotes_no_secret() {
+    let template = r#"{{ $stored := (lookup "v1" "Secret" .Release.Namespace "theirs").data.password }}
+{{ fail (printf "refused [%s] [%s] [%s]" $stored (b64dec $stored) (randAlphaNum 16)) }}"#;
+    let packages = chart(&[("a.yaml", template)]);
+    let test = serving(&packages).await;
+    test.create(
+        "{apiVersion: v1, kind: Secret, metadata: {name: theirs}, stringData: {password: swordfish}}",
+    )
+    .await;
+    let message = test.stalled(&submit(&test, json!({"a": 1})).await, "InvalidChart").await;
+    assert_has(&message, &["app/templates/a.yaml", "refused [***] [***] [***]"]);
+}
+
 #[test]
 fn template_takes_helms_flags_and_shows_an_errors_line() {
     let map = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }} }\ndata: {a: '{{ .Values.a.b }} {{ .Capabilities.KubeVersion.Minor }}'}";
