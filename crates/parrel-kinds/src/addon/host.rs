@@ -96,7 +96,9 @@ impl parrel_template::Host for Host<'_, '_> {
         );
         objects.extend(others.into_iter().map(Object::into_body));
         if kind == "Secret" {
-            objects.iter().for_each(|secret| self.redaction.hide(&secret["data"]));
+            for secret in &objects {
+                self.redaction.hide(&secret["data"]);
+            }
         }
         objects
             .sort_by_key(|object| ["namespace", "name"].map(|field| object["metadata"][field].to_string()));
