@@ -6,7 +6,11 @@ pub mod sandbox;
 pub mod status;
 pub mod template;
 
-use std::{env, path::PathBuf};
+use std::{
+    env, fs,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, ensure};
 use parrel_engine::AnyKind;
@@ -64,4 +68,10 @@ pub fn find_kind<'a>(kinds: &'a [AnyKind], name: &str) -> anyhow::Result<&'a Any
 
 pub fn kind_names(kinds: &[AnyKind]) -> String {
     kinds.iter().map(|kind| kind.api().kind().to_lowercase()).collect::<Vec<_>>().join(", ")
+}
+
+/// A file's bytes, or for `-` those of standard input.
+fn read_input(file: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if file.as_os_str() == "-" { io::stdin().read_to_end(&mut bytes).map(|_| bytes) } else { fs::read(file) }
 }

@@ -1,16 +1,12 @@
 //! `parrel render`
 
-use std::{
-    fs,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use parrel_engine::Facts;
 use parrel_manifest::{Object, read_objects};
 
-use super::{Sources, kind_names};
+use super::{Sources, kind_names, read_input};
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
@@ -65,12 +61,8 @@ pub fn render(args: &Args) -> anyhow::Result<()> {
 fn read_all(files: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
     let mut objects = Vec::new();
     for file in files {
-        let (name, bytes) = if file == Path::new("-") {
-            let mut bytes = Vec::new();
-            ("standard input".into(), io::stdin().read_to_end(&mut bytes).map(|_| bytes))
-        } else {
-            (file.display().to_string(), fs::read(file))
-        };
+        let name = if file.as_os_str() == "-" { "standard input".into() } else { file.display().to_string() };
+        let bytes = read_input(file);
         objects.extend(read_objects(&name, &bytes.with_context(|| format!("cannot read {name}"))?)?);
     }
     Ok(objects)

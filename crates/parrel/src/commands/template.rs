@@ -1,14 +1,11 @@
 //! `parrel template`
 
-use std::{
-    fs,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use parrel_helm::{Chart, NoCluster, Release, Values};
 
+use super::read_input;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -70,17 +67,15 @@ fn values(args: &Args) -> anyhow::Result<Values> {
     let mut values = Values::default();
     for file in &args.values {
         let name = file.display().to_string();
-        values.merge_file(&name, &read(&name).with_context(|| format!("cannot read {name}"))?)?;
+        values.merge_file(
+            &name,
+            &read_input(Path::new(&name)).with_context(|| format!("cannot read {name}"))?,
+        )?;
     }
     args.set_json.iter().try_for_each(|text| values.set_json(text))?;
     args.set.iter().try_for_each(|text| values.set(text))?;
     args.set_string.iter().try_for_each(|text| values.set_string(text))?;
-    args.set_file.iter().try_for_each(|text| values.set_file(text, read))?;
+    args.set_file.iter().try_for_each(|text| values.set_file(text, |file| read_input(Path::new(file))))?;
     args.set_literal.iter().try_for_each(|text| values.set_literal(text))?;
     Ok(values)
-}
-
-pub fn read(file: &str) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if file == "-" { io::stdin().read_to_end(&mut bytes).map(|_| bytes) } else { fs::read(file) }
 }
