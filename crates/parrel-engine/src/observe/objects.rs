@@ -129,9 +129,9 @@ impl ObjectWatch {
 }
 
 impl Objects {
-    fn wake(&self, observation: &Observation) {
+    fn wake(&self, observation: &Observation, wake: Wake) {
         if let Some(owner) = observation.owner {
-            self.waker.wake(owner, Wake::Objects);
+            self.waker.wake(owner, wake);
         }
     }
 }
@@ -154,8 +154,11 @@ impl Sink for Objects {
         }
         let before = state.seen.insert(name, (observation.clone(), version)).map(|(before, _)| before);
         if state.listed && before.as_ref() != Some(&observation) {
-            self.wake(&observation);
-            before.filter(|before| before.owner != observation.owner).inspect(|before| self.wake(before));
+            let is_edited = before.as_ref().is_some_and(|before| observation.departs_from(before));
+            self.wake(&observation, if is_edited { Wake::Drift } else { Wake::Health });
+            before
+                .filter(|before| before.owner != observation.owner)
+                .inspect(|it| self.wake(it, Wake::Drift));
         }
     }
 
@@ -167,7 +170,7 @@ impl Sink for Objects {
             return;
         }
         state.seen.remove(&name);
-        self.wake(&last);
+        self.wake(&last, Wake::Drift);
         if last.finish.is_some() && last.fields.is_some() {
             state.expired.insert(name, Arc::new(last));
         }
@@ -178,7 +181,7 @@ impl Sink for Objects {
         state.seen.retain(|name, (observation, seen)| {
             let stays = names.contains(name) || version.is_before(*seen);
             if !stays {
-                self.wake(observation);
+                self.wake(observation, Wake::Drift);
             }
             stays
         });

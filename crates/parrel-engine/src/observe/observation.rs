@@ -90,6 +90,12 @@ impl Observation {
         (observation, Version::of(object))
     }
 
+    /// Whether more than its health, or what others added, has changed.
+    pub fn departs_from(&self, before: &Self) -> bool {
+        let key = |it: &Self| (it.generation, it.owner, it.content, it.fields, it.terminating);
+        self.uid != before.uid || key(self) != key(before)
+    }
+
     pub fn hand_additions(&self) -> Option<Digest> {
         Digest::of_any(
             &self.additions.iter().filter(|addition| is_person(&addition.manager)).collect::<Vec<_>>(),

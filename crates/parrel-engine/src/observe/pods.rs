@@ -37,7 +37,7 @@ struct Trouble {
 impl Observer {
     pub fn pods(&self, namespace: &str, owner: Owner) -> PodWatch {
         let shared = self.pods.get(namespace.into(), || {
-            let subscribers = Subscribers::new(self.waker.clone(), Wake::Objects);
+            let subscribers = Subscribers::new(self.waker.clone(), Wake::Health);
             let pods = Pods { namespace: namespace.into(), subscribers, troubled: Mutex::default() };
             self.start(Query::fields("status.phase!=Succeeded"), Detail::Whole, pods)
         });

@@ -1,4 +1,4 @@
-//! Telling a resource that it should look again. It is never told what happened.
+//! Telling a resource that it should look again. It is never told more than how soon.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -9,8 +9,10 @@ use crate::owner::Owner;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wake {
-    /// One of its objects, or a Pod that it waits for.
-    Objects,
+    /// One of its objects was edited or deleted.
+    Drift,
+    /// How one of its objects is doing, or a Pod that it waits for.
+    Health,
     /// Something that its plan asked about.
     Facts,
 }

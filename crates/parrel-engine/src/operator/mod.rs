@@ -6,6 +6,7 @@ mod options;
 mod queue;
 mod resources;
 mod served;
+mod turns;
 
 use std::{
     future::pending,

@@ -1,10 +1,10 @@
 //! Decides which resource gets a pass when. One task owns all of this, so there are no locks.
 //!
 //! A resource has at most one pass at a time. Repairs have workers and connections of their own, so that a flood
-//! of installs cannot delay them.
+//! of installs or of rollouts cannot delay them.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -15,7 +15,11 @@ use tokio::{
     time::{self, Instant},
 };
 
-use super::{resources::News, served::Served};
+use super::{
+    resources::News,
+    served::Served,
+    turns::{Tenant, Turns},
+};
 use crate::{
     cluster::{Client, Name},
     observe::Wake,
@@ -23,18 +27,21 @@ use crate::{
     reconcile::{Engine, Memory, Passed, Snapshot, reconcile},
 };
 
-const WORKERS_PER_LANE: usize = 24;
 const AFTER_PANIC: Duration = Duration::from_secs(30);
 /// Passes can be cut off at any point, so this is a courtesy and not a need.
 const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Lane {
-    /// A managed object changed.
-    Urgent,
+    /// A managed object was edited or deleted.
+    Repair,
+    /// Its health changed.
+    Progress,
     /// The resource or its facts changed, or a retry is due.
-    Bulk,
+    Change,
 }
+
+const LANES: [Lane; 3] = [Lane::Repair, Lane::Progress, Lane::Change];
 
 struct Slot {
     kind: usize,
@@ -50,8 +57,14 @@ struct Slot {
 
 struct Workers {
     client: Client,
-    waiting: VecDeque<Owner>,
-    busy: usize,
+    turns: Turns,
+}
+
+struct Running {
+    owner: Owner,
+    lane: Lane,
+    tenant: Tenant,
+    pass: AbortHandle,
 }
 
 pub struct Queue {
@@ -59,10 +72,10 @@ pub struct Queue {
     kinds: Served,
     slots: HashMap<Owner, Slot>,
     /// Indexed by `Lane`.
-    lanes: [Workers; 2],
+    lanes: [Workers; LANES.len()],
     timers: BTreeSet<(Instant, Owner)>,
     passes: JoinSet<Passed>,
-    running: HashMap<task::Id, (Owner, Lane, AbortHandle)>,
+    running: HashMap<task::Id, Running>,
 }
 
 impl Queue {
@@ -71,11 +84,7 @@ impl Queue {
             engine,
             kinds,
             slots: HashMap::new(),
-            lanes: [(); 2].map(|()| Workers {
-                client: client.separate_lane(),
-                waiting: VecDeque::new(),
-                busy: 0,
-            }),
+            lanes: LANES.map(|_| Workers { client: client.separate_lane(), turns: Turns::default() }),
             timers: BTreeSet::new(),
             passes: JoinSet::new(),
             running: HashMap::new(),
@@ -100,7 +109,7 @@ impl Queue {
                 Some(outcome) = self.passes.join_next_with_id() => self.finish(outcome),
                 () = time::sleep_until(next_timer.map_or_else(Instant::now, |(when, _)| when)), if next_timer.is_some() => {
                     if let Some((_, owner)) = self.timers.pop_first() {
-                        self.want(owner, Lane::Bulk);
+                        self.want(owner, Lane::Change);
                     }
                 }
                 else => return,
@@ -137,13 +146,13 @@ impl Queue {
                         gone: false,
                     };
                     self.slots.insert(owner, slot);
-                    return self.want(owner, Lane::Bulk);
+                    return self.want(owner, Lane::Change);
                 };
                 let latest = Snapshot::latest(&slot.resource, &resource);
                 let changed = std::mem::take(&mut slot.gone) || !latest.is_like(&slot.resource);
                 (slot.resource, slot.kind) = (latest, kind);
                 if changed {
-                    self.want(owner, Lane::Bulk);
+                    self.want(owner, Lane::Change);
                 }
             }
             News::Gone(resource) => self.forget(resource.owner),
@@ -186,7 +195,7 @@ impl Queue {
     fn undefine(&mut self, owner: Owner) {
         let Some(gone) = self.kinds.undefine(owner) else { return };
         let is_of_it = |owner: &Owner| self.slots.get(owner).is_some_and(|slot| slot.kind == gone);
-        self.running.values().filter(|(owner, ..)| is_of_it(owner)).for_each(|(.., pass)| pass.abort());
+        self.running.values().filter(|it| is_of_it(&it.owner)).for_each(|it| it.pass.abort());
         for owner in self.slots.keys().copied().filter(is_of_it).collect::<Vec<_>>() {
             self.forget(owner);
         }
@@ -208,7 +217,12 @@ impl Queue {
     fn wake(&mut self, owner: Owner, wake: Wake) {
         let Some(slot) = self.slots.get_mut(&owner) else { return };
         slot.facts_changed |= wake == Wake::Facts;
-        self.want(owner, if wake == Wake::Objects { Lane::Urgent } else { Lane::Bulk });
+        let lane = match wake {
+            Wake::Drift => Lane::Repair,
+            Wake::Health => Lane::Progress,
+            Wake::Facts => Lane::Change,
+        };
+        self.want(owner, lane);
     }
 
     fn want(&mut self, owner: Owner, lane: Lane) {
@@ -216,49 +230,41 @@ impl Queue {
         if slot.wanted.is_none_or(|wanted| lane < wanted) {
             slot.wanted = Some(lane);
             if slot.memory.is_some() {
-                self.lanes[lane as usize].waiting.push_back(owner);
+                self.lanes[lane as usize].turns.push(Tenant::of(&slot.resource.id.namespace), owner);
             }
         }
     }
 
     fn start_passes(&mut self) {
-        for lane in [Lane::Urgent, Lane::Bulk] {
-            while self.lanes[lane as usize].busy < WORKERS_PER_LANE {
-                let workers = &mut self.lanes[lane as usize];
-                let Some(owner) = workers.waiting.pop_front() else { break };
-                // One that moved to the urgent lane is still listed in the other.
-                let Some(slot) = self.slots.get_mut(&owner).filter(|slot| slot.wanted == Some(lane)) else {
-                    continue;
-                };
-                let Some(kind) = self.kinds.get(slot.kind).cloned() else { continue };
-                let Some(mut memory) = slot.memory.take() else { continue };
-                slot.wanted = None;
-                if std::mem::take(&mut slot.facts_changed) {
-                    memory.facts_changed();
+        for lane in LANES {
+            while let Some((tenant, owner)) = self.lanes[lane as usize].turns.start() {
+                match self.start_pass(owner, lane) {
+                    Some(pass) => drop(self.running.insert(pass.id(), Running { owner, lane, tenant, pass })),
+                    None => self.lanes[lane as usize].turns.finish(tenant),
                 }
-
-                let pass = reconcile(
-                    self.engine.clone(),
-                    workers.client.clone(),
-                    kind,
-                    slot.resource.clone(),
-                    memory,
-                );
-                workers.busy += 1;
-                let pass = self.passes.spawn(pass);
-                self.running.insert(pass.id(), (owner, lane, pass));
             }
         }
-        self.lanes[0]
-            .client
-            .metrics()
-            .set_queued(self.lanes.iter().map(|workers| workers.waiting.len() + workers.busy).sum());
+        let queued = self.lanes.iter().map(|workers| workers.turns.unfinished()).sum();
+        self.lanes[0].client.metrics().set_queued(queued);
+    }
+
+    fn start_pass(&mut self, owner: Owner, lane: Lane) -> Option<AbortHandle> {
+        // One that moved to a more urgent lane is still listed in the other.
+        let slot = self.slots.get_mut(&owner).filter(|slot| slot.wanted == Some(lane))?;
+        let kind = self.kinds.get(slot.kind)?.clone();
+        let mut memory = slot.memory.take()?;
+        slot.wanted = None;
+        if std::mem::take(&mut slot.facts_changed) {
+            memory.facts_changed();
+        }
+        let client = self.lanes[lane as usize].client.clone();
+        Some(self.passes.spawn(reconcile(self.engine.clone(), client, kind, slot.resource.clone(), memory)))
     }
 
     fn finish(&mut self, outcome: Result<(task::Id, Passed), JoinError>) {
         let task = outcome.as_ref().map_or_else(JoinError::id, |(task, _)| *task);
-        let Some((owner, lane, _)) = self.running.remove(&task) else { return };
-        self.lanes[lane as usize].busy -= 1;
+        let Some(Running { owner, lane, tenant, .. }) = self.running.remove(&task) else { return };
+        self.lanes[lane as usize].turns.finish(tenant);
         let Some(slot) = self.slots.get_mut(&owner).filter(|slot| !slot.gone) else {
             self.slots.remove(&owner);
             return;
