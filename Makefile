@@ -33,7 +33,7 @@ CONDA := $(firstword $(foreach program,micromamba mamba conda,$(shell command -v
 include make/real-pods.mk
 
 .DEFAULT_GOAL := help
-.PHONY: shipped help demo build run test test-slow test-faults test-release soak bench bench-limits bench-helm bench-kustomize lint fmt manifests clean
+.PHONY: shipped help demo build run test test-slow test-faults test-release soak bench bench-scale bench-limits bench-helm bench-kustomize lint fmt manifests clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -70,6 +70,9 @@ shipped: build
 
 bench: shipped ## Measure memory, repair and handover with a release build
 	$(BENCH) --package parrel --bench footprint
+
+bench-scale: shipped $(PARREL_TEST_HELM) ## Measure Parrel, helm and a plain client at up to 10,000 releases; PARTS picks some
+	PARREL_TEST_PATIENCE=600 $(BENCH) --package parrel --bench scale -- $(PARTS)
 
 soak: shipped ## Watch the operator's memory, tasks and files through 20 minutes of changes and faults
 	PARREL_TEST_PATIENCE=600 $(BENCH) --package parrel --bench soak

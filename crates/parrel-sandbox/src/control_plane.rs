@@ -123,7 +123,12 @@ impl ControlPlane {
     }
 
     pub async fn start_controllers(&self) -> Result<()> {
-        let command = flags::controller_manager(&self.binaries.controller_manager, self.dir(), self.network);
+        let command = flags::controller_manager(
+            &self.binaries.controller_manager,
+            self.dir(),
+            self.network,
+            &self.options.idle_controllers,
+        );
         self.supervisor.spawn(CONTROLLER_MANAGER, command)?;
         // Controllers begin together, once all are set up, and Pods need this account anyway.
         let accounts = Api::<ServiceAccount>::namespaced(self.admin_client()?, "default");

@@ -135,8 +135,9 @@ pub(crate) fn api_server(
     command
 }
 
-pub(crate) fn controller_manager(program: &Path, dir: &Path, network: Network) -> Command {
+pub(crate) fn controller_manager(program: &Path, dir: &Path, network: Network, idle: &[String]) -> Command {
     let mut controllers = CONTROLLERS.to_vec();
+    controllers.retain(|name| !idle.iter().any(|idle| idle == name));
     if matches!(network, Network::Sealed { .. }) {
         controllers.extend(["endpoint", "endpointslice", "endpointslicemirroring"]);
     }

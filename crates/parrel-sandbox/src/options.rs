@@ -7,6 +7,7 @@ use crate::Binaries;
 pub struct Options {
     pub(crate) binaries: Option<Binaries>,
     pub(crate) api_server_flags: Vec<String>,
+    pub(crate) idle_controllers: Vec<String>,
 }
 
 impl Options {
@@ -32,6 +33,12 @@ impl Options {
     /// Serves watches straight from etcd, so that [`compact`](crate::Sandbox::compact) needs no restart.
     pub fn without_watch_cache(self) -> Self {
         self.api_server_flag("--watch-cache=false")
+    }
+
+    /// Leaves out one of the controller manager's controllers, such as `deployment`.
+    pub fn without_controller(mut self, name: impl Into<String>) -> Self {
+        self.idle_controllers.push(name.into());
+        self
     }
 
     pub(crate) fn has_watch_cache(&self) -> bool {

@@ -4,16 +4,16 @@
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/e2e/harness/mod.rs"]
 mod harness;
+mod stopwatch;
 
-use std::{pin::pin, time::Instant};
+use std::time::Instant;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use harness::{Operator, Test, eventually, expect_eq, objects, read, repository};
-use http::Request;
-use kube::api::WatchEvent;
 use parrel_sandbox::Options;
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
+use stopwatch::{median_and_worst, repair};
 
 const REPAIRS: usize = 100;
 const UNRELATED_SECRETS: usize = 20_000;
@@ -31,14 +31,12 @@ async fn main() {
         [("Deployment", "/spec/template/spec/containers/0/image"), ("Service", "/spec/ports/0/targetPort")]
     {
         let (mut times, mark) = (Vec::new(), test.mark().await);
-        for round in 0..REPAIRS {
-            times.push(repair(&test, kind, field, round).await);
+        for _ in 0..REPAIRS {
+            times.push(repair(&test, &test.at(kind, "hello"), field).await);
             test.operator().idle().await;
             test.ready(&sample).await;
         }
-        times.sort_by(f64::total_cmp);
-        let (median, worst, requests) =
-            (times[REPAIRS / 2], times[REPAIRS - 1], test.requests_since(mark).await.len());
+        let ((median, worst), requests) = (median_and_worst(times), test.requests_since(mark).await.len());
         println!(
             "{REPAIRS} repairs of a {kind}: median {median:.1} ms, worst {worst:.1} ms, {requests} requests"
         );
@@ -47,12 +45,8 @@ async fn main() {
 
     test.kill();
     for (signal, rounds) in [(Signal::TERM, 20), (Signal::KILL, 5)] {
-        let times = handovers(&mut test, signal, rounds).await;
-        println!(
-            "{rounds} handovers after {signal:?}: median {:.2} s, worst {:.2} s",
-            times[rounds / 2],
-            times[rounds - 1]
-        );
+        let (median, worst) = median_and_worst(handovers(&mut test, signal, rounds).await);
+        println!("{rounds} handovers after {signal:?}: median {median:.2} s, worst {worst:.2} s");
     }
     test.restart().await;
 
@@ -71,29 +65,7 @@ async fn main() {
     assert!(test.operator().kibibytes("VmHWM") < peak + 10 * 1024, "unrelated Secrets cost memory");
 }
 
-/// Milliseconds from sending the edit until a watch shows the declared value again.
-async fn repair(test: &Test, kind: &str, field: &str, round: usize) -> f64 {
-    let at = test.at(kind, "hello");
-    let (before, client) = (test.get(&at).await, test.sandbox.client().unwrap());
-    let from = before["metadata"]["resourceVersion"].as_str().unwrap();
-    let watch = Request::get(format!(
-        "{}?watch=true&fieldSelector=metadata.name%3Dhello&resourceVersion={from}",
-        at.collection
-    ));
-    let mut changes = pin!(client.request_events::<Value>(watch.body(Vec::new()).unwrap()).await.unwrap());
-
-    let started = Instant::now();
-    test.edit(&at, json!([{"op": "replace", "path": field, "value": format!("edited{round}")}])).await;
-    for is_mended in [false, true] {
-        while !matches!(changes.try_next().await.unwrap().unwrap(),
-            WatchEvent::Modified(live) if (live.pointer(field) == before.pointer(field)) == is_mended)
-        {
-        }
-    }
-    started.elapsed().as_secs_f64() * 1000.0
-}
-
-/// Seconds from the signal until the standby has put back a Service that was deleted just after it, in order.
+/// Seconds from the signal until the standby has put back a Service that was deleted just after it.
 async fn handovers(test: &mut Test, signal: Signal, rounds: usize) -> Vec<f64> {
     let flags = [test.prepare().await, vec!["--leader-elect".into()]].concat();
     let (service, mut times) = (test.at("Service", "hello"), Vec::new());
@@ -111,7 +83,6 @@ async fn handovers(test: &mut Test, signal: Signal, rounds: usize) -> Vec<f64> {
         leader = standby;
     }
     leader.terminate().await;
-    times.sort_by(f64::total_cmp);
     times
 }
 

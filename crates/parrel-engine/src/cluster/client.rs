@@ -11,17 +11,23 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
-use tokio::{sync::Semaphore, time};
+use tokio::time;
 
-use super::{ApiError, Endpoint, Fence, Query, Version, credentials::Credentials, headers};
+use super::{
+    ApiError, Endpoint, Fence, Query, Version,
+    credentials::Credentials,
+    headers,
+    window::{Place, Window},
+};
 use crate::{metrics::Metrics, names};
 
 /// Above the 30 s that an admission webhook may take.
 const DEADLINE: Duration = Duration::from_mins(1);
-const IN_FLIGHT: usize = 48;
 const TRIES_WHEN_BUSY: u32 = 12;
 const TRIES_WHEN_UNANSWERED: u32 = 3;
-const PAGE: &str = "200";
+const FIRST_PAGE: usize = 200;
+/// Later pages are to have about so many bytes, going by the one before.
+const PAGE_BYTES: usize = 3 << 19;
 
 /// How much of an object to ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,7 +71,7 @@ pub enum Patch<'a> {
 #[derive(Clone)]
 pub struct Client {
     credentials: Arc<Credentials>,
-    in_flight: Arc<Semaphore>,
+    window: Arc<Window>,
     metrics: Arc<Metrics>,
     /// Whom the requests are made as.
     user: Option<Arc<str>>,
@@ -104,7 +110,7 @@ impl Client {
     pub fn new(config: kube::Config, metrics: Arc<Metrics>) -> Result<Self, kube::Error> {
         Ok(Self {
             credentials: Arc::new(Credentials::new(config)?),
-            in_flight: Arc::new(Semaphore::new(IN_FLIGHT)),
+            window: Arc::default(),
             metrics,
             user: None,
             fence: None,
@@ -114,7 +120,7 @@ impl Client {
 
     /// A client whose requests do not queue behind this one's.
     pub fn separate_lane(&self) -> Self {
-        Self { in_flight: Arc::new(Semaphore::new(IN_FLIGHT)), ..self.clone() }
+        Self { window: Arc::default(), ..self.clone() }
     }
 
     pub fn impersonating(&self, user: &str) -> Self {
@@ -180,16 +186,17 @@ impl Client {
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
-        let first = query.clone().with("limit", PAGE);
-        let mut query = first.clone();
+        let (mut limit, mut position) = (FIRST_PAGE, query.clone());
         loop {
-            let bytes = self.call(&Call::read("list", collection.uri(&query), detail.accept_list())).await?;
+            let uri = collection.uri(&position.with("limit", &limit.to_string()));
+            let bytes = self.call(&Call::read("list", uri, detail.accept_list())).await?;
+            limit = (limit * PAGE_BYTES / bytes.len().max(1)).clamp(20, 2000);
             let page: Page = decode(&bytes)?;
             for item in page.items.unwrap_or_default() {
                 each(decode(item.get().as_bytes())?);
             }
             match page.metadata["continue"].as_str() {
-                Some(token) if !token.is_empty() => query = first.clone().with("continue", token),
+                Some(token) if !token.is_empty() => position = query.clone().with("continue", token),
                 _ => return Ok(page.metadata["resourceVersion"].as_str().unwrap_or_default().into()),
             }
         }
@@ -295,19 +302,20 @@ impl Client {
             .with("watch", "true")
             .with("allowWatchBookmarks", "true")
             .with("resourceVersion", from);
-        Ok(self.send(&Call::read("watch", collection.uri(&query), detail.accept())).await?.into_body())
+        Ok(self.send(&Call::read("watch", collection.uri(&query), detail.accept())).await?.0.into_body())
     }
 
     async fn call(&self, call: &Call) -> Result<Bytes, ApiError> {
-        let _permit = self.in_flight.acquire().await;
-        within_deadline(self.send(call).await?.into_body().collect_bytes()).await
+        let (response, _place) = self.send(call).await?;
+        within_deadline(response.into_body().collect_bytes()).await
     }
 
     /// Repeating a write is safe, because each one has a precondition or a fixed name.
-    async fn send(&self, call: &Call) -> Result<Response<Body>, ApiError> {
+    async fn send(&self, call: &Call) -> Result<(Response<Body>, Place<'_>), ApiError> {
         let mut tries = 0;
         loop {
             tries += 1;
+            let place = self.window.enter().await;
             let pass = match self.fence.as_ref().filter(|_| call.method != Method::GET) {
                 Some(fence) => Some(fence.pass().await),
                 None => None,
@@ -317,13 +325,18 @@ impl Client {
             drop(pass);
             self.metrics
                 .count_request(call.verb, answer.as_ref().map_or(0, |response| response.status().as_u16()));
+            match answer.as_ref().map(Response::status) {
+                Ok(StatusCode::TOO_MANY_REQUESTS) => place.was_throttled(),
+                Ok(_) => place.was_served(),
+                Err(_) => {}
+            }
             let hiccup = (tries < TRIES_WHEN_UNANSWERED).then(|| Duration::from_millis(50) * tries);
             let pause = match answer {
                 Ok(response) if response.status().is_success() => {
                     if let Some(kept) = self.warnings.as_ref().filter(|_| call.verb == "patch") {
                         kept.lock().extend(headers::warnings(response.headers()));
                     }
-                    return Ok(response);
+                    return Ok((response, place));
                 }
                 Ok(response) => {
                     let status = response.status();
@@ -339,6 +352,7 @@ impl Client {
                 }
                 Err(error) => hiccup.ok_or(error)?,
             };
+            drop(place);
             time::sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
         }
     }

@@ -5,8 +5,14 @@
 
 use std::{fs, sync::Arc, time::Duration};
 
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::client::ConfigExt;
 use parking_lot::Mutex;
 use tokio::{task, time::Instant};
+use tower::{BoxError, ServiceBuilder};
 
 /// A plugin may be slow, or ask a person.
 const RENEWAL_PACE: Duration = Duration::from_secs(2);
@@ -22,7 +28,7 @@ impl Credentials {
     pub fn new(mut config: kube::Config) -> kube::Result<Self> {
         config.default_retry = false;
         config.read_timeout = None;
-        let current = Mutex::new(Arc::new(connect(config.clone())?));
+        let current = Mutex::new(Arc::new(connect_without_delay(config.clone())?));
         Ok(Self { config, current, renewed: tokio::sync::Mutex::default() })
     }
 
@@ -36,7 +42,7 @@ impl Credentials {
         if Arc::ptr_eq(refused, &self.current()) && renewed.is_none_or(|when| when.elapsed() > RENEWAL_PACE) {
             let config = self.config.clone();
             // The error could quote what a plugin printed.
-            if let Ok(Ok(fresh)) = task::spawn_blocking(|| connect(config)).await {
+            if let Ok(Ok(fresh)) = task::spawn_blocking(|| connect_without_delay(config)).await {
                 *self.current.lock() = Arc::new(fresh);
             } else {
                 tracing::warn!("the API server refuses the credentials, and no new ones could be had");
@@ -47,12 +53,36 @@ impl Credentials {
     }
 }
 
-/// A client for `config`. As with kubectl, a token file outranks a token, and may end with a newline.
-pub fn connect(mut config: kube::Config) -> kube::Result<kube::Client> {
+/// A client for `config`, which finds its token as the operator's does.
+pub fn connect(config: kube::Config) -> kube::Result<kube::Client> {
+    with_token_of_file(config).try_into()
+}
+
+/// `kube` leaves Nagle's algorithm on, which holds the first request of each TLS connection for 40 ms.
+fn connect_without_delay(config: kube::Config) -> kube::Result<kube::Client> {
+    if config.proxy_url.is_some() {
+        return connect(config);
+    }
+    let (config, mut tcp) = (with_token_of_file(config), HttpConnector::new());
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(config.connect_timeout);
+    let tls = config.rustls_https_connector_with_connector(tcp)?;
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(legacy::Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(tls));
+    Ok(kube::Client::new(service, config.default_namespace))
+}
+
+/// As with kubectl, a token file outranks a token, and may end with a newline.
+fn with_token_of_file(mut config: kube::Config) -> kube::Config {
     let login = &mut config.auth_info;
     if let Some(text) = login.token_file.as_ref().and_then(|file| fs::read_to_string(file).ok()) {
         // With no token, `kube` follows the file by itself.
         login.token = (text.trim() != text).then(|| text.trim().into());
     }
-    config.try_into()
+    config
 }

@@ -169,6 +169,7 @@ impl Discovery {
 
     /// Read when it is first asked for, and again after the APIs have changed.
     pub async fn version(&self) -> Result<String, ApiError> {
+        let _reading = self.reading.lock().await;
         if let Some(known) = self.state.lock().version.clone() {
             return Ok(known);
         }

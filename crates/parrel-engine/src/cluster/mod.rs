@@ -10,6 +10,7 @@ mod fence;
 mod followed;
 mod headers;
 mod watch;
+mod window;
 
 pub use client::{Client, Detail, Mode, Patch};
 pub use credentials::connect;

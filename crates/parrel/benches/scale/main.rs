@@ -1,0 +1,90 @@
+//! Parrel, the helm CLI and a plain client, at up to 10,000 releases. docs/performance.md has the method. Linux only.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark fails by panicking")]
+#![allow(clippy::cast_precision_loss, reason = "the counts are small")]
+
+mod contenders;
+mod day_two;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../../tests/e2e/harness/mod.rs"]
+mod harness;
+mod node;
+mod plot;
+mod shapes;
+mod stage;
+#[path = "../stopwatch/mod.rs"]
+mod stopwatch;
+
+use std::{env, fs, path::Path};
+
+use contenders::Contender;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::{Map, Value};
+
+const SIZES: [usize; 4] = [1, 100, 1000, 10_000];
+
+#[derive(Clone, Copy)]
+enum Part {
+    Race(Contender, usize),
+    Single,
+    Knative,
+    Large(usize),
+    Shards,
+}
+
+impl Part {
+    fn all() -> impl Iterator<Item = Self> {
+        let races = SIZES.into_iter().flat_map(|size| Contender::ALL.map(|it| Self::Race(it, size)));
+        [Self::Single, Self::Knative, Self::Large(500), Self::Large(5000), Self::Shards]
+            .into_iter()
+            .chain(races)
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::Race(contender, size) => format!("{}/{size}", contender.name()),
+            Self::Single => "single".into(),
+            Self::Knative => "knative".into(),
+            Self::Large(objects) => format!("large/{objects}"),
+            Self::Shards => "shards".into(),
+        }
+    }
+
+    async fn measure(self, bar: &ProgressBar) -> Value {
+        match self {
+            Self::Race(contender, size) => Box::pin(contender.race(size, bar)).await,
+            Self::Single => Box::pin(shapes::single(bar)).await,
+            Self::Knative => Box::pin(shapes::knative(bar)).await,
+            Self::Large(objects) => Box::pin(shapes::large(objects)).await,
+            Self::Shards => Box::pin(shapes::shards(bar)).await,
+        }
+    }
+}
+
+/// An argument picks parts by their name or a half of it, as `helm/100`, `helm` and `100` do.
+#[tokio::main]
+async fn main() {
+    let picks: Vec<_> = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let is_picked = |name: &str| {
+        picks.is_empty() || picks.iter().any(|pick| pick == name || name.split('/').any(|half| half == pick))
+    };
+    let parts: Vec<_> = Part::all().filter(|part| is_picked(&part.name())).collect();
+    assert!(!parts.is_empty(), "the parts are {:?}", Part::all().map(Part::name).collect::<Vec<_>>());
+
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("scale");
+    fs::create_dir_all(&directory).unwrap();
+    let style = ProgressStyle::with_template("{prefix} {msg} {wide_bar} {pos}/{len} {elapsed}").unwrap();
+    let mut results = Map::new();
+    for (index, part) in parts.iter().enumerate() {
+        let prefix = format!("[{}/{}] {}", index + 1, parts.len(), part.name());
+        let bar = ProgressBar::new(1).with_style(style.clone()).with_prefix(prefix);
+        bar.tick();
+        let figures = part.measure(&bar).await;
+        bar.finish_and_clear();
+        println!("{}: {figures}", part.name());
+        results.insert(part.name(), figures);
+        // After each part, since the last ones take long.
+        fs::write(directory.join("scale.json"), format!("{:#}\n", Value::Object(results.clone()))).unwrap();
+        plot::draw(&results, &directory.join("scale.svg"));
+    }
+    println!("scale.json and scale.svg are in {}", directory.display());
+}
