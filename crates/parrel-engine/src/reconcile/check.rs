@@ -67,7 +67,7 @@ impl Pass {
             let checks = changed.iter().map(|planned| {
                 self.check_in_plan(planned, listed.get(&planned.target.id).copied(), staged, &findings)
             });
-            let outcomes = concurrently(checks.collect()).await;
+            let outcomes = concurrently(checks).await;
             for (planned, outcome) in changed.into_iter().zip(outcomes) {
                 // What depends on a refused object should not be blamed as well.
                 findings.insert(planned.target.id.clone(), *outcome.as_ref().unwrap_or(&Finding::Absent));
@@ -194,6 +194,9 @@ impl Pass {
                     Detail::Metadata,
                 )
                 .await?;
+        }
+        if entry.is_some_and(|entry| entry.target.content != target.content) {
+            self.checked.keep(&target.id, live);
         }
         Ok(finding)
     }

@@ -120,7 +120,7 @@ impl Pass {
             due.retain(|(index, _)| self.record.inventory[*index].was_applied());
         }
         let writes = due.iter().map(|(index, planned)| self.write(planned, &self.record.inventory[*index]));
-        let outcomes = concurrently(writes.collect()).await;
+        let outcomes = concurrently(writes).await;
         let mut adopted = Vec::new();
         let mut events = Vec::new();
         for ((index, planned), outcome) in due.into_iter().zip(outcomes) {
@@ -164,7 +164,7 @@ impl Pass {
         let checks = unchecked
             .iter()
             .map(|(index, planned)| self.check_object(planned, Some(&self.record.inventory[*index])));
-        let outcomes = concurrently(checks.collect()).await;
+        let outcomes = concurrently(checks).await;
         let mut passed = true;
         for (&(index, planned), outcome) in unchecked.into_iter().zip(outcomes) {
             match outcome {

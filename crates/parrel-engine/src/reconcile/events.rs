@@ -45,7 +45,7 @@ pub fn describe_drift(differences: &[Difference]) -> String {
 impl Pass {
     /// An Event that cannot be written, as in a namespace that is being deleted, stops nothing.
     pub(super) async fn emit(&self, events: Vec<Event>) {
-        concurrently(events.into_iter().map(|event| self.emit_one(event)).collect()).await;
+        concurrently(events.into_iter().map(|event| self.emit_one(event))).await;
     }
 
     async fn emit_one(&self, Event { warning, reason, message }: Event) {

@@ -6,6 +6,7 @@
 mod approval;
 mod backoff;
 mod check;
+mod checked;
 mod converge;
 mod deadlock;
 mod decide;
@@ -36,7 +37,7 @@ use std::sync::Arc;
 
 use backoff::Backoff;
 pub use dependencies::Dependencies;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use jiff::Timestamp;
 use parrel_manifest::ObjectId;
 pub use preview::Reader;
@@ -144,6 +145,7 @@ struct Pass {
     record: Record,
     memory: Box<Memory>,
     sync: RecordSync,
+    checked: checked::Checked,
     /// What went wrong with objects in this pass.
     problems: Vec<Problem>,
     /// Drift that the server would not let us undo. It is not the revision's fault.
@@ -203,6 +205,7 @@ impl Pass {
             resource,
             memory,
             sync: RecordSync::Saved,
+            checked: checked::Checked::default(),
             problems: Vec::new(),
             unrepaired: Vec::new(),
             lingering: Vec::new(),
@@ -293,11 +296,15 @@ impl Pass {
     }
 }
 
-/// The results, in order, with a bounded number under way at once.
-async fn concurrently<F: Future>(work: Vec<F>) -> Vec<F::Output> {
-    let numbered: Vec<_> =
-        work.into_iter().enumerate().map(|(index, work)| async move { (index, work.await) }).collect();
-    let mut results: Vec<_> = stream::iter(numbered).buffer_unordered(CONCURRENCY).collect().await;
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
+/// The results, in order, with a bounded number under way at once. A future is large, so each is made in its turn.
+fn concurrently<'a, F>(work: impl Iterator<Item = F> + Send + 'a) -> BoxFuture<'a, Vec<F::Output>>
+where
+    F: Future<Output: Send> + Send + 'a,
+{
+    let numbered = work.enumerate().map(|(index, work)| work.map(move |result| (index, result)));
+    let results = stream::iter(numbered).buffer_unordered(CONCURRENCY).collect();
+    Box::pin(results.map(|mut results: Vec<_>| {
+        results.sort_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }))
 }

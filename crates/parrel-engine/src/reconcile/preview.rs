@@ -58,7 +58,7 @@ impl Reader {
     pub async fn objects(&self) -> Result<Vec<ObjectStatus>, Problem> {
         let shown =
             self.pass.record.inventory.iter().filter(|it| !matches!(it.role, Role::Borrowed | Role::Hook));
-        concurrently(shown.map(|entry| self.status_of(entry)).collect()).await.into_iter().collect()
+        concurrently(shown.map(|entry| self.status_of(entry))).await.into_iter().collect()
     }
 
     async fn status_of(&self, entry: &Entry) -> Result<ObjectStatus, Problem> {
@@ -145,7 +145,7 @@ impl Pass {
         let listed: HashMap<_, _> = self.record.inventory.iter().map(|entry| (entry.id(), entry)).collect();
         let each =
             staged.objects.iter().map(|it| self.change_of(it, listed.get(&it.target.id).copied(), earlier));
-        let objects = concurrently(each.collect()).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let objects = concurrently(each).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         let moments = self.moments_around(&staged, findings);
         let hooks = |index: usize| {
             let due = moments

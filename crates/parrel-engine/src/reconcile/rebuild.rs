@@ -24,7 +24,7 @@ impl Pass {
             Some(self.find(group, kind, join_api_version(group, served.versions.first()?), &served.plural))
         });
         let mut inventory = Vec::new();
-        for found in concurrently(searches.collect()).await {
+        for found in concurrently(searches).await {
             match found {
                 Ok(entries) => inventory.extend(entries),
                 Err(error) if error.is_overload() => return Err(error.problem("rebuilding the record")),

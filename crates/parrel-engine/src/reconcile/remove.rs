@@ -62,7 +62,7 @@ impl Pass {
         let (mut kept, mut gone) = (Vec::new(), HashSet::new());
         for index in unwanted {
             let entry = &self.record.inventory[index];
-            let role = if staying.contains(&index) { Role::Kept } else { Role::Leftover };
+            let role = if staying.binary_search(&index).is_ok() { Role::Kept } else { Role::Leftover };
             let is_listed = self.watch_of(entry.id()).is_some_and(ObjectWatch::is_listed);
             if role == Role::Kept
                 && is_listed
@@ -116,10 +116,9 @@ impl Pass {
             let stage = self.indices(|entry| goes(entry) && entry.target.stage == last);
             // Two groups can serve one object, so a leftover may be a wanted object under another name.
             let wanted: HashSet<_> = self.record.with_role(Role::Wanted).filter_map(Entry::uid).collect();
-            let outcomes = concurrently(
-                stage.iter().map(|index| self.remove(&self.record.inventory[*index], &wanted)).collect(),
-            )
-            .await;
+            let outcomes =
+                concurrently(stage.iter().map(|index| self.remove(&self.record.inventory[*index], &wanted)))
+                    .await;
             let (mut gone, abandoned_before) = (HashSet::new(), abandoned.len());
             for (&index, outcome) in stage.iter().zip(outcomes) {
                 let id = self.record.inventory[index].id().clone();

@@ -21,7 +21,7 @@ impl Pass {
         if digest.is_none() || digest == self.memory.restarted || self.record.rejected.is_some() {
             return;
         }
-        let outcomes = concurrently(wanted.iter().map(|(id, time)| self.restart(id, *time)).collect()).await;
+        let outcomes = concurrently(wanted.iter().map(|(id, time)| self.restart(id, *time))).await;
         self.memory.restarted = digest.filter(|_| outcomes.iter().all(Result::is_ok));
         let mut restarted = Vec::new();
         for ((id, _), outcome) in wanted.iter().zip(outcomes) {

@@ -61,7 +61,7 @@ impl Pass {
             *hint = Hint::Nothing;
             (None, true)
         } else {
-            tokio::try_join!(self.read(target), self.is_exposed(entry, &declared))?
+            tokio::try_join!(self.read_unless_checked(target), self.is_exposed(entry, &declared))?
         };
         let Some(live) = live else {
             if entry.applied.is_some() && self.is_home_going().await {

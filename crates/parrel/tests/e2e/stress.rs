@@ -32,6 +32,79 @@ async fn an_idle_operator_sends_no_request_and_a_restart_writes_nothing() {
 }
 
 #[tokio::test]
+async fn an_install_of_four_objects_takes_at_most_14_requests_and_a_change_of_one_7() {
+    let test = Test::start().await;
+    let manifests = |name: &str, value| {
+        let others = (1..4).map(|number| config_map(&format!("{name}{number}"), "1"));
+        others
+            .chain([config_map(name, value)])
+            .collect::<String>()
+            .replace("{name:", "{namespace: $NS, name:")
+    };
+    // The first starts the watch, which all share.
+    test.install(&manifests("first", "1")).await;
+    for (value, most) in [("1", 14), ("2", 7)] {
+        let mark = test.mark().await;
+        test.ready(&test.addon_with("b", &manifests("second", value), json!({"namespace": ""})).await).await;
+        test.operator().idle().await;
+        let mut requests = test.requests_since(mark).await;
+        // Other tests' CRDs make it discover again.
+        requests.retain(|request| !request.resource.is_empty());
+        assert!(requests.len() <= most, "{:#?}", requests.iter().map(describe).collect::<Vec<_>>());
+    }
+}
+
+#[tokio::test]
+async fn an_edit_that_the_watch_has_not_yet_shown_survives_an_upgrade() {
+    let test = Test::shared().await.behind_proxy().started().await;
+    let addon = test.install(&config_map("a", "1")).await;
+    let (map, mark) = (test.at("ConfigMap", "a"), test.mark().await);
+    test.proxy().reset();
+    // The record is the upgrade's first write, so the check has read the object by then.
+    let barrier = test.proxy().hold_before_write(1);
+    test.addon(&config_map("a", "2")).await;
+    barrier.reached().await;
+    test.proxy().silence_watches();
+    test.patch_as("another-controller", &map, json!({"data": {"theirs": "x"}})).await;
+    test.proxy().reset();
+    test.ready(&addon).await;
+
+    assert_eq!(test.get(&map).await["data"]["theirs"], "x");
+    let mut writes = test.requests_since(mark).await;
+    writes.retain(|request| request.is_write() && request.resource == "configmaps");
+    assert_eq!(writes.iter().map(|write| write.code).collect::<Vec<_>>(), [Some(409), Some(200)]);
+}
+
+#[tokio::test]
+async fn a_flood_in_one_namespace_does_not_hold_up_another() {
+    let mut test = Test::start().await;
+    test.kill();
+    // All are refused, which takes a pass like any other. A list has the lone one last.
+    let [crowd, lone] = ["crowd", "lone"].map(|tenant| format!("{}-{tenant}", test.name));
+    for namespace in [&crowd, &lone] {
+        test.create(&format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}")).await;
+    }
+    let submit = async |namespace: &str, number: usize| {
+        let metadata = json!({"name": format!("r{number}"), "namespace": namespace});
+        let spec = json!({"source": {"inline": config_map(&format!("r{number}"), "1")}});
+        test.submit(
+            json!({"apiVersion": "parrel.dev/v1alpha1", "kind": "Addon", "metadata": metadata, "spec": spec}),
+        )
+        .await
+    };
+    join_all((0..60).map(|number| submit(&crowd, number))).await;
+    let addon = submit(&lone, 0).await;
+    let mark = test.mark().await;
+    test.restart().await;
+    test.stalled(&addon, "Refused").await;
+
+    let mut checks = test.requests_since(mark).await;
+    checks.retain(|request| request.dry_run);
+    let ahead = checks.iter().position(|check| check.namespace == lone).unwrap();
+    assert!(ahead < 30, "{ahead} went first");
+}
+
+#[tokio::test]
 async fn hazard_35_watches_are_selective_shared_and_end_with_their_last_user() {
     let test = Test::start().await;
     let secret = |name: &str| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: {name}}}}}\n---\n");

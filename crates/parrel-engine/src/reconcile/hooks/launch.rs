@@ -42,7 +42,7 @@ impl Pass {
                 outcome => outcome.err().map(|refusal| refusal.problem(hook)),
             }
         });
-        concurrently(checks.collect()).await.into_iter().flatten().collect()
+        concurrently(checks).await.into_iter().flatten().collect()
     }
 
     async fn check_hook(&self, hook: &Planned) -> Result<(), Refusal> {
