@@ -1,7 +1,7 @@
 //! Decides which resource gets a pass when. One task owns all of this, so there are no locks.
 //!
-//! A resource has at most one pass at a time. Repairs have workers and connections of their own, so that a flood
-//! of installs or of rollouts cannot delay them.
+//! A resource has at most one pass at a time. Each lane has its own workers and its own window of requests, so that a
+//! flood of installs or of rollouts cannot delay a repair.
 
 use std::{
     collections::{BTreeSet, HashMap},
