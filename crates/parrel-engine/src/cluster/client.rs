@@ -188,7 +188,7 @@ impl Client {
         }
         let (mut limit, mut position) = (FIRST_PAGE, query.clone());
         loop {
-            let uri = collection.uri(&position.with("limit", &limit.to_string()));
+            let uri = collection.uri(&position.with("limit", limit.to_string()));
             let bytes = self.call(&Call::read("list", uri, detail.accept_list())).await?;
             limit = (limit * PAGE_BYTES / bytes.len().max(1)).clamp(20, 2000);
             let page: Page = decode(&bytes)?;

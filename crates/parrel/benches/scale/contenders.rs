@@ -104,12 +104,12 @@ async fn floor(stage: &Stage, size: usize, bar: &ProgressBar) -> Value {
 async fn helm_cli(stage: &Stage, size: usize, bar: &ProgressBar) -> Value {
     let (user, started) = (stage.test.sandbox.user().unwrap(), Instant::now());
     let installs = stream::iter(Site::all(0..size)).map(|site| helm_install(stage, &user, site));
-    let used: Vec<_> = installs.buffer_unordered(HELMS_AT_ONCE).inspect(|_| bar.inc(1)).collect().await;
+    let costs: Vec<_> = installs.buffer_unordered(HELMS_AT_ONCE).inspect(|_| bar.inc(1)).collect().await;
     stage.node.until_started(size).await;
     json!({
         "seconds": rounded(started.elapsed().as_secs_f64()),
-        "cpuSeconds": rounded(used.iter().map(|it| (it.utime + it.stime).as_secs_f64()).sum()),
-        "peakMiB": used.iter().map(|it| it.maxrss >> 20).max(),
+        "cpuSeconds": rounded(costs.iter().map(|it| (it.utime + it.stime).as_secs_f64()).sum()),
+        "peakMiB": costs.iter().map(|it| it.maxrss >> 20).max(),
         "requests": user.requests().await.unwrap().len(),
     })
 }
