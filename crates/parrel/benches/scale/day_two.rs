@@ -6,7 +6,9 @@ use indicatif::ProgressBar;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    stage::{Site, Stage, cpu_seconds, peak_mebibytes, rounded, tally, until_ready, without_leases},
+    stage::{
+        Site, Stage, cpu_seconds, peak_mebibytes, rounded, server_times, tally, until_ready, without_leases,
+    },
     stopwatch::{median_and_worst, repair},
 };
 
@@ -50,13 +52,15 @@ async fn repairs(stage: &Stage, size: usize, bar: &ProgressBar) -> Value {
     bar.set_length((REPAIRS * EDITS.len()) as u64);
     let mut figures = Map::new();
     for (kind, field) in EDITS {
-        let mut times = Vec::new();
+        let (mut times, mark) = (Vec::new(), stage.test.mark().await);
         for site in Site::all(0..size).step_by(size / REPAIRS) {
             times.push(repair(&stage.test, &stage.at(&site, kind), field).await);
             stage.test.operator().idle().await;
             bar.inc(1);
         }
-        figures.insert(kind.into(), summary(times));
+        let (mut summary, requests) = (summary(times), without_leases(stage.test.requests_since(mark).await));
+        summary["serverMs"] = json!(server_times(&requests));
+        figures.insert(kind.into(), summary);
     }
     bar.set_position(0);
     until_ready(&[stage.test.operator()], size, bar).await;

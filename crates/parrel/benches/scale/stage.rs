@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     harness::{self, Operator, Ref, Test, condition, run, web},
     node::Node,
+    stopwatch::median_and_worst,
 };
 
 pub const AT_ONCE: usize = 32;
@@ -135,13 +136,27 @@ pub fn without_leases(mut requests: Vec<Request>) -> Vec<Request> {
 
 /// How many there are of each verb and type.
 pub fn tally(requests: &[Request]) -> BTreeMap<String, usize> {
-    let mut counts = BTreeMap::new();
+    by_type(requests).into_iter().map(|(what, requests)| (what, requests.len())).collect()
+}
+
+/// The median milliseconds that the server took for each verb and type.
+pub fn server_times(requests: &[Request]) -> BTreeMap<String, f64> {
+    let time = |request: &Request| Some(request.completed?.duration_since(request.received).as_millis_f64());
+    let median = |(what, requests): (String, Vec<&Request>)| {
+        let times: Vec<_> = requests.into_iter().filter_map(time).collect();
+        (!times.is_empty()).then(|| (what, rounded(median_and_worst(times).0)))
+    };
+    by_type(requests).into_iter().filter_map(median).collect()
+}
+
+fn by_type(requests: &[Request]) -> BTreeMap<String, Vec<&Request>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
     for request in requests {
         let verb = if request.dry_run { "dry-run" } else { &request.verb };
         let what = format!("{verb} {} {}", request.resource, request.subresource);
-        *counts.entry(what.trim_end().into()).or_default() += 1;
+        groups.entry(what.trim_end().into()).or_default().push(request);
     }
-    counts
+    groups
 }
 
 pub fn peak_mebibytes(operator: &Operator) -> f64 {
