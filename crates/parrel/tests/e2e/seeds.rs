@@ -64,6 +64,8 @@ async fn play(seed: u64, sandbox: &Arc<Sandbox>, server: &RwLock<()>, story: &mu
     world.settle().await;
     world.test.assert_quiet().await;
     world.settle().await;
+    // The story deletes too little for a delete that fails to be likely in it.
+    world.take(Step::Fail(dice.u64(..))).await;
     world.uninstall_and_judge().await;
 }
 
