@@ -1,6 +1,9 @@
 //! An object while it is being built, with the names that it has had.
 
-use std::{collections::HashSet, fmt, iter};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    fmt, iter,
+};
 
 use parrel_manifest::{
     Origin, split_api_version,
@@ -201,7 +204,35 @@ impl Resource {
 
 /// The one resource that has or had this identity.
 pub fn position_of(resources: &[Resource], id: Id) -> Result<Option<usize>> {
-    let mut found = (0..resources.len()).filter(|index| resources[*index].all_ids().any(|it| it == id));
+    position_among(resources, 0..resources.len(), id)
+}
+
+/// The positions of the resources that have or had each name, for many searches in one list.
+pub struct ByName(HashMap<String, BTreeSet<usize>>);
+
+impl ByName {
+    pub fn of(resources: &[Resource]) -> Self {
+        let mut positions = HashMap::<_, BTreeSet<_>>::new();
+        for (position, resource) in resources.iter().enumerate() {
+            for name in resource.former.iter().map(|former| &*former.name).chain([resource.name()]) {
+                positions.entry(name.into()).or_default().insert(position);
+            }
+        }
+        Self(positions)
+    }
+
+    /// As [`position_of`].
+    pub fn position_of(&self, resources: &[Resource], id: Id) -> Result<Option<usize>> {
+        position_among(resources, self.0.get(id.name).into_iter().flatten().copied(), id)
+    }
+}
+
+fn position_among(
+    resources: &[Resource],
+    candidates: impl Iterator<Item = usize>,
+    id: Id,
+) -> Result<Option<usize>> {
+    let mut found = candidates.filter(|index| resources[*index].all_ids().any(|it| it == id));
     match (found.next(), found.next()) {
         (Some(first), Some(second)) => {
             let [first, second] = [first, second].map(|index| resources[index].id());

@@ -268,7 +268,9 @@ impl Walk {
         self.visited +=
             1 + if let Value::Text(bytes) | Value::Bytes(bytes) = value { bytes.len() / 16 } else { 0 };
         if self.visited > MOST_VISITED {
-            return Err(Failure::limit(format!("a value has more than {MOST_VISITED} parts")));
+            return Err(Failure::limit(format!(
+                "a value has more than the limit of {MOST_VISITED} parts, where 16 bytes of text count as one"
+            )));
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use crate::{
     build::Workshop,
     error::{At, Result, fail},
     kustomization::read_settings,
-    resource::{self, Resource},
+    resource::{self, ByName, Resource},
     selector::Selector,
 };
 
@@ -94,10 +94,12 @@ impl Patch {
         let mut warnings = Vec::new();
         let Some(target) = &self.target else {
             let Form::Merge(parts) = &self.form else { return Ok(warnings) };
+            // A part can only give its object a name that it was found by, so this stays true.
+            let by_name = ByName::of(resources);
             for part in parts {
                 let mut part = part.clone();
                 workshop.settle_scope(&mut part);
-                let Some(index) = resource::position_of(resources, part.id())? else {
+                let Some(index) = by_name.position_of(resources, part.id())? else {
                     return fail(format_args!(
                         "it matches nothing: there is no {} in {}",
                         part.id(),
