@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 
 use parrel_manifest::ObjectId;
+use serde_json::Value;
 
 use super::{Pass, concurrently, events::Event};
 use crate::{
+    Problem,
     cluster::{ApiError, Version},
     health::deletion_delay,
     kind::DeletionPolicy,
@@ -40,7 +42,10 @@ impl Pass {
         {
             return;
         }
-        let kept = self.set_aside().await;
+        let kept = match self.set_aside().await {
+            Ok(kept) => kept,
+            Err(problem) => return self.problems.push(problem),
+        };
         let deleted = self.remove_leftovers(|_| true).await;
         if deleted.iter().any(|id| id.kind == "HorizontalPodAutoscaler") {
             self.doubt_autoscalers();
@@ -54,22 +59,21 @@ impl Pass {
     }
 
     /// Sorts what is unwanted into what stays and what goes. Returns what stays from now on.
-    pub(super) async fn set_aside(&mut self) -> Vec<ObjectId> {
+    pub(super) async fn set_aside(&mut self) -> Result<Vec<ObjectId>, Problem> {
         let unwanted = self.indices(|entry| matches!(entry.role, Role::Leftover | Role::Kept));
         let staying: Vec<_> =
             unwanted.iter().copied().filter(|index| self.stays(&self.record.inventory[*index])).collect();
         self.watch(&staying).await;
         let (mut kept, mut gone) = (Vec::new(), HashSet::new());
+        for entry in staying.iter().map(|index| &self.record.inventory[*index]) {
+            if !self.is_there(entry).await.map_err(|error| error.problem(entry.id()))? {
+                gone.insert(entry.id().clone());
+            }
+        }
         for index in unwanted {
             let entry = &self.record.inventory[index];
             let role = if staying.binary_search(&index).is_ok() { Role::Kept } else { Role::Leftover };
-            let is_listed = self.watch_of(entry.id()).is_some_and(ObjectWatch::is_listed);
-            if role == Role::Kept
-                && is_listed
-                && self.observed(entry.id()).is_none_or(|seen| seen.owner != Some(self.owner))
-            {
-                gone.insert(entry.id().clone());
-            } else if role != entry.role {
+            if role != entry.role && !gone.contains(entry.id()) {
                 kept.extend((role == Role::Kept).then(|| entry.id().clone()));
                 let entry = &mut self.record.inventory[index];
                 entry.role = role;
@@ -78,7 +82,23 @@ impl Pass {
             }
         }
         self.forget(&gone);
-        kept
+        Ok(kept)
+    }
+
+    /// Whether the object exists, and is ours. The watch may not yet show one whose create went unanswered.
+    async fn is_there(&self, entry: &Entry) -> Result<bool, ApiError> {
+        if let Some(seen) = self.observed(entry.id()) {
+            return Ok(seen.owner == Some(self.owner));
+        }
+        let may_be = !self.watch_of(entry.id()).is_some_and(ObjectWatch::is_listed);
+        if entry.applied.is_some() {
+            return Ok(may_be);
+        }
+        let is_ours = |live: Value| standing(&live, &self.resource.id, entry.listed()) == Standing::Ours;
+        match self.read(&entry.target).await {
+            Err(error) if error.is_forbidden() => Ok(may_be),
+            live => Ok(live?.is_some_and(is_ours)),
+        }
     }
 
     pub(super) fn stays(&self, entry: &Entry) -> bool {

@@ -34,9 +34,9 @@ impl Pass {
 
         // The hooks that follow need their namespace, and may need what earlier hooks left.
         let is_over = self.hooks_of_uninstall(Moment::PreDelete).await? == Uninstalling::GoOn
-            && self.remove_all(Role::Wanted, |entry| !entry.id().is("", "Namespace")).await
+            && self.remove_all(Role::Wanted, |entry| !entry.id().is("", "Namespace")).await?
             && self.hooks_of_uninstall(Moment::PostDelete).await? == Uninstalling::GoOn
-            && self.remove_all(Role::Hook, |_| true).await;
+            && self.remove_all(Role::Hook, |_| true).await?;
         let is_forbidden = self.problems.iter().any(|problem| problem.reason() == "Refused");
         if is_home_going && is_forbidden {
             self.abandon_leftovers().await;
@@ -59,17 +59,19 @@ impl Pass {
     }
 
     /// Gives up the objects with this role, and removes the leftovers that `picks` picks. Returns whether they are gone.
-    async fn remove_all(&mut self, role: Role, picks: fn(&Entry) -> bool) -> bool {
+    async fn remove_all(&mut self, role: Role, picks: fn(&Entry) -> bool) -> Result<bool, Problem> {
         let sync = self.sync;
         self.record.inventory.retain(|entry| entry.role != Role::Borrowed);
         for entry in self.record.inventory.iter_mut().filter(|entry| entry.role == role) {
             entry.role = Role::Leftover;
         }
-        self.set_aside().await;
-        self.remove_leftovers(picks).await;
+        let sorted = self.set_aside().await;
+        if sorted.is_ok() {
+            self.remove_leftovers(picks).await;
+        }
         // The stored inventory is a superset of what is left, which is all that a restart needs.
         self.sync = sync;
-        !self.record.with_role(Role::Leftover).any(picks)
+        sorted.map(|_| !self.record.with_role(Role::Leftover).any(picks))
     }
 
     async fn is_orphaning(&self) -> Result<bool, Problem> {

@@ -78,6 +78,25 @@ async fn hazard_20_what_holds_data_outlives_the_uninstall_and_is_picked_up_again
 }
 
 #[tokio::test]
+async fn what_was_never_made_is_not_kept_though_its_type_cannot_be_watched() {
+    let mut test = Test::shared().await.behind_proxy().started().await;
+    let definer = test.install(&widget_crd(&["v1"], "")).await;
+    test.operator().idle().await;
+    let after_the_record = test.proxy().hold_after_writes(2);
+    let precious = widget("v1", "").replace("name: w", "name: w, annotations: {parrel.dev/keep: 'true'}");
+    let addon = test.addon_with("b", &precious, json!({})).await;
+    after_the_record.reached().await;
+    test.kill();
+    test.proxy().reset();
+
+    test.uninstall(&data_of(&test)[1]).await;
+    test.delete(&addon).await;
+    test.delete(&definer).await;
+    test.restart().await;
+    assert_eq!(test.events(&addon, "Uninstalled", 1).await, ["removed every object"]);
+}
+
+#[tokio::test]
 async fn purge_spares_a_namespace_that_another_resource_lives_in() {
     let test = Test::start().await;
     let namespace = format!("{}-common", test.name);
