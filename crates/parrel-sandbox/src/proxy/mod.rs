@@ -143,6 +143,12 @@ impl Proxy {
         self.state.borrow().writes
     }
 
+    /// Waits until the server has answered every write that was forwarded. One goes on when its sender dies.
+    pub async fn until_writes_end(&self) {
+        // The sender is our own, so it cannot have gone.
+        let _ = self.state.subscribe().wait_for(|state| state.writes_in_flight == 0).await;
+    }
+
     /// Every request since the last reset, in order of arrival.
     pub fn log(&self) -> Vec<ProxiedRequest> {
         self.state.borrow().log.clone()

@@ -122,6 +122,8 @@ impl World {
                 let _ = tokio::time::timeout(CRASH_WITHIN, barrier.reached()).await;
                 self.test.kill();
                 self.test.proxy().reset();
+                // It stands for the wait for the Lease. Nothing can call back a create that is under way.
+                self.test.proxy().until_writes_end().await;
                 self.test.restart().await;
             }
             Step::Throttle(seed) => proxy.throttle(0.15, 1, seed),
