@@ -103,8 +103,9 @@ impl ObjectWatch {
         job.finish.as_deref().filter(|_| job.content == Some(content)).cloned()
     }
 
-    /// Takes in a reply, so that no decision rests on a watch that lags behind our own write.
-    pub fn note(&self, object: &Value) -> Arc<Observation> {
+    /// Takes in a reply, so that no decision rests on a watch that lags behind our own write. The watch will then
+    /// find no news in it, so whoever else it concerns is woken here.
+    pub fn note(&self, object: &Value, reader: Owner) -> Arc<Observation> {
         let sink = &self.0.sink;
         let (observation, version) = Observation::of(&sink.group, &sink.kind, object);
         let (name, observation) = (Name::of(object), Arc::new(observation));
@@ -114,24 +115,39 @@ impl ObjectWatch {
             None => !version.is_before(state.complete_until),
         };
         if is_news && observation.owner.is_some() {
-            state.seen.insert(name, (observation.clone(), version));
+            let before = state.seen.insert(name, (observation.clone(), version));
+            sink.tell(before.as_ref().map(|(before, _)| &**before), &observation, Some(reader));
         }
         observation
     }
 
     /// The object with this UID is known to be gone.
-    pub fn forget(&self, id: &ObjectId, uid: &str) {
+    pub fn forget(&self, id: &ObjectId, uid: &str, reader: Owner) {
         let (name, mut state) = (name_of(id), self.0.sink.state.lock());
-        if state.seen.get(&name).is_some_and(|(seen, _)| *seen.uid == *uid) {
+        if let Some((seen, _)) = state.seen.get(&name).filter(|(seen, _)| *seen.uid == *uid) {
+            self.0.sink.wake(seen, Wake::Drift, Some(reader));
             state.seen.remove(&name);
         }
     }
 }
 
 impl Objects {
-    fn wake(&self, observation: &Observation, wake: Wake) {
-        if let Some(owner) = observation.owner {
+    /// `reader` knows already.
+    fn wake(&self, observation: &Observation, wake: Wake, reader: Option<Owner>) {
+        if let Some(owner) = observation.owner.filter(|owner| Some(*owner) != reader) {
             self.waker.wake(owner, wake);
+        }
+    }
+
+    /// Wakes the owner of an object that has changed, and whoever has lost it.
+    fn tell(&self, before: Option<&Observation>, now: &Observation, reader: Option<Owner>) {
+        if before == Some(now) {
+            return;
+        }
+        let is_edited = before.is_some_and(|before| now.departs_from(before));
+        self.wake(now, if is_edited { Wake::Drift } else { Wake::Health }, reader);
+        if let Some(lost) = before.filter(|before| before.owner != now.owner) {
+            self.wake(lost, Wake::Drift, reader);
         }
     }
 }
@@ -153,12 +169,8 @@ impl Sink for Objects {
             return;
         }
         let before = state.seen.insert(name, (observation.clone(), version)).map(|(before, _)| before);
-        if state.listed && before.as_ref() != Some(&observation) {
-            let is_edited = before.as_ref().is_some_and(|before| observation.departs_from(before));
-            self.wake(&observation, if is_edited { Wake::Drift } else { Wake::Health });
-            before
-                .filter(|before| before.owner != observation.owner)
-                .inspect(|it| self.wake(it, Wake::Drift));
+        if state.listed {
+            self.tell(before.as_deref(), &observation, None);
         }
     }
 
@@ -170,7 +182,7 @@ impl Sink for Objects {
             return;
         }
         state.seen.remove(&name);
-        self.wake(&last, Wake::Drift);
+        self.wake(&last, Wake::Drift, None);
         if last.finish.is_some() && last.fields.is_some() {
             state.expired.insert(name, Arc::new(last));
         }
@@ -181,7 +193,7 @@ impl Sink for Objects {
         state.seen.retain(|name, (observation, seen)| {
             let stays = names.contains(name) || version.is_before(*seen);
             if !stays {
-                self.wake(observation, Wake::Drift);
+                self.wake(observation, Wake::Drift, None);
             }
             stays
         });

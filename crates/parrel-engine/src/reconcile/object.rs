@@ -87,8 +87,8 @@ impl Pass {
         let before = self.observed(&target.id);
         let live = self.actor.get(&self.endpoint(target), Detail::Whole).await?;
         match (self.watch_of(&target.id), &live, before) {
-            (Some(watch), Some(live), _) => drop(watch.note(live)),
-            (Some(watch), None, Some(before)) => watch.forget(&target.id, &before.uid),
+            (Some(watch), Some(live), _) => drop(watch.note(live, self.owner)),
+            (Some(watch), None, Some(before)) => watch.forget(&target.id, &before.uid, self.owner),
             _ => {}
         }
         Ok(live)

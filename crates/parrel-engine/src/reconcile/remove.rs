@@ -216,8 +216,8 @@ impl Pass {
     async fn delete(&self, entry: &Entry, uid: &str, version: Version) -> Result<Removal, ApiError> {
         let left = self.actor.delete(&self.endpoint(&entry.target), uid, version).await?;
         match (self.watch_of(entry.id()), &left) {
-            (Some(watch), Some(left)) => drop(watch.note(left)),
-            (Some(watch), None) => watch.forget(entry.id(), uid),
+            (Some(watch), Some(left)) => drop(watch.note(left, self.owner)),
+            (Some(watch), None) => watch.forget(entry.id(), uid, self.owner),
             (None, _) => {}
         }
         Ok(left.map_or(Removal::Deleted, |left| Removal::Held(deletion_delay(&left))))

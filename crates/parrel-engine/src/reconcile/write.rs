@@ -181,7 +181,7 @@ impl Pass {
     /// Takes `live` as the state to hold the object to from now on.
     fn note(&self, target: &Target, declared: &Value, live: &Value, rules: &Rules) -> Applied {
         let seen = match self.watch_of(&target.id) {
-            Some(watch) => watch.note(live),
+            Some(watch) => watch.note(live, self.owner),
             None => Arc::new(Observation::of(&target.id.group, &target.id.kind, live).0),
         };
         Applied {

@@ -1,5 +1,7 @@
 //! Nothing is touched that is not ours.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use serde_json::json;
 
@@ -168,7 +170,9 @@ async fn a_namespace_that_exists_is_used_and_never_written_even_by_purge() {
 
 #[tokio::test]
 async fn a_namespace_that_one_resource_only_needs_goes_to_one_that_declares_it() {
-    let mut test = Test::start().await;
+    let mut test = Test::shared().await.behind_proxy().started().await;
+    // So the reply to the second resource's write is the first news of it.
+    test.proxy().delay_watch_events(Duration::from_millis(500));
     let namespace = format!("{}-common", test.name);
     let first = test.addon_with("a", &config_map("a", "1"), json!({"namespace": namespace})).await;
     test.ready(&first).await;
@@ -177,6 +181,20 @@ async fn a_namespace_that_one_resource_only_needs_goes_to_one_that_declares_it()
     test.until(&first, |first| first["status"]["objects"] == 1).await;
     test.ready(&first).await;
     test.assert_quiet().await;
+}
+
+#[tokio::test]
+async fn an_edit_that_a_rival_reads_before_the_watch_tells_of_it_is_repaired() {
+    let test = Test::shared().await.behind_proxy().started().await;
+    let (manifests, at) = (config_map("a", "1"), test.at("ConfigMap", "a"));
+    test.install(&manifests).await;
+    test.ready(&test.addon_with("b", &config_map("b", "1"), json!({})).await).await;
+    test.stalled(&test.addon_with("b", &manifests, json!({})).await, "OwnershipConflict").await;
+    test.operator().idle().await;
+    // The rival reads it at each retry.
+    test.proxy().silence_watches();
+    test.edit(&at, json!({"data": {"key": "edited"}})).await;
+    test.until(&at, |live| live["data"]["key"] == "1").await;
 }
 
 #[tokio::test]

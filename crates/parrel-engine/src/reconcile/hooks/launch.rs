@@ -87,7 +87,7 @@ impl Pass {
             return Err(Problem::new("Terminating", format!("{} is being deleted", target.id)).retry_soon());
         };
         Ok(match self.watch_of(&target.id).filter(|_| target.runs_to_an_end()) {
-            Some(watch) => progress(target, &watch.note(&live)),
+            Some(watch) => progress(target, &watch.note(&live, self.owner)),
             None => Progress::Done,
         })
     }
