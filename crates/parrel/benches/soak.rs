@@ -18,7 +18,7 @@ use model::{Step, World};
 
 const RESOURCES: usize = 200;
 const PACE: Duration = Duration::from_millis(200);
-const GAUGES: [&str; 4] = ["resident KiB", "tasks", "open files", "threads"];
+const GAUGES: [&str; 4] = ["anonymous KiB", "tasks", "open files", "threads"];
 const PERIODS: usize = 10;
 
 #[tokio::main(flavor = "current_thread")]
@@ -72,5 +72,6 @@ async fn gauges(operator: &Operator) -> [usize; 4] {
     let process = format!("/proc/{}", operator.id());
     let count = |directory: &str| fs::read_dir(format!("{process}/{directory}")).unwrap().count();
     let tasks = operator.metric("parrel_tasks").await.try_into().unwrap();
-    [operator.kibibytes("VmRSS").try_into().unwrap(), tasks, count("fd"), count("task")]
+    // Pages of the program's file come and go, and would hide a leak.
+    [operator.kibibytes("RssAnon").try_into().unwrap(), tasks, count("fd"), count("task")]
 }

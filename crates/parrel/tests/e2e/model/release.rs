@@ -102,6 +102,9 @@ impl Release {
             "OwnershipConflict" => spec.shared == Some(FOREIGN) && (is_settled || self.was_contested()),
             "InvalidManifest" => spec.replicas < 0 && (is_settled || self.was_contested()),
             _ if spec.replicas < 0 || spec.shared == Some(FOREIGN) => false,
+            "RolledBack" if outcomes.iter().nth_back(1).is_some_and(|it| *it == "TimedOut") => {
+                spec.shared == Some(CONTESTED) && is_settled
+            }
             "RolledBack" | "Failed" => spec.fails && is_settled,
             "Healthy" => !spec.fails && is_settled,
             _ => false,
@@ -113,7 +116,7 @@ impl Release {
         }
     }
 
-    /// A revision that lost the race for an object may stay half done, and says so.
+    /// A revision that lost the race for an object may stay half done until its timeout, and says so.
     fn was_contested(&self) -> bool {
         self.specs.iter().any(|spec| spec.shared == Some(CONTESTED))
     }
@@ -140,7 +143,7 @@ impl Release {
         let data = &objects.get("ConfigMap/main").ok_or("no main ConfigMap")?["data"];
         let spec =
             self.specs.iter().find(|spec| data["stamp"] == spec.stamp).ok_or(format!("main has {data}"))?;
-        if revision["outcome"] == "Pending" {
+        if revision["outcome"] == "Pending" || revision["outcome"] == "TimedOut" {
             // It has lost the race for the object, and waits for nothing else.
             expect_eq(&resource["status"]["unready"].to_string().contains("Pod "), &false)?;
             return expect_eq(&(spec.shared, holder.is_some(), holds), &(Some(CONTESTED), true, false));
