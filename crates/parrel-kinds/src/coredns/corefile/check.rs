@@ -27,6 +27,10 @@ fn is_snippet(block: &Entry) -> bool {
     block.name().starts_with('(') && block.name().ends_with(')')
 }
 
+pub fn is_server(block: &Entry) -> bool {
+    !is_snippet(block) && block.name() != "import"
+}
+
 /// Those of the server blocks, and of the snippets that they import.
 pub fn plugins(blocks: &[Entry]) -> Vec<&Entry> {
     let mut plugins: Vec<_> =
@@ -47,7 +51,7 @@ pub fn plugins(blocks: &[Entry]) -> Vec<&Entry> {
 
 /// Without a `release`, only what holds for all of them is checked.
 pub fn check(blocks: &[Entry], release: Option<Release>, probes: &[Probe]) -> Result<(), String> {
-    let servers: Vec<_> = blocks.iter().filter(|it| !is_snippet(it) && it.name() != "import").collect();
+    let servers: Vec<_> = blocks.iter().filter(|it| is_server(it)).collect();
     if servers.is_empty() {
         return Err("it has no server block".into());
     }

@@ -78,13 +78,24 @@ pub fn with_cluster_domain(text: &str, domain: &str) -> Result<String, String> {
     let is_old = |word: &&Word| {
         word.text.strip_prefix(old).is_some_and(|it| matches!(it.split([':', ',']).next(), Some("" | ".")))
     };
-    // Within a server block, the first word names a plugin or an option.
-    let mut entries: Vec<_> = blocks.iter().map(|block| (block, 0)).collect();
-    while let Some((entry, names)) = entries.pop() {
-        entries.extend(entry.children.iter().map(|child| (child, 1)));
-        for word in entry.words.iter().skip(names).filter(is_old) {
-            edits.replace(word.span.clone(), text[word.span.clone()].replacen(old, domain, 1));
-        }
+    let mut zones: Vec<_> =
+        blocks.iter().filter(|it| check::is_server(it)).flat_map(|it| &it.words).collect();
+    let mut entries: Vec<_> = blocks.iter().flat_map(|block| &block.children).collect();
+    while let Some(entry) = entries.pop() {
+        entries.extend(&entry.children);
+        zones.extend(possible_zones(entry));
+    }
+    for word in zones.into_iter().filter(is_old) {
+        edits.replace(word.span.clone(), text[word.span.clone()].replacen(old, domain, 1));
     }
     Ok(edits.finish())
+}
+
+/// The arguments of a plugin or an option, but for those that name a file or a snippet, often after its zone.
+fn possible_zones(entry: &Entry) -> &[Word] {
+    match entry.name() {
+        "import" | "root" | "tls" | "directory" | "key" => &[],
+        "file" | "hosts" | "sign" => entry.words.get(2..).unwrap_or_default(),
+        _ => &entry.words[1..],
+    }
 }

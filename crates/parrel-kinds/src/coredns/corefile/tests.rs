@@ -167,6 +167,16 @@ fn a_new_domain_leaves_plugin_names_quotes_and_the_root_zone() {
 }
 
 #[test]
+fn a_new_domain_leaves_the_names_of_snippets_and_files() {
+    let text = |zone| {
+        format!(
+            "import old\n(old) {{\n kubernetes {zone}\n}}\n. {{\n import old\n root old\n file old {zone}\n hosts old {zone}\n hosts\n}}"
+        )
+    };
+    assert_eq!(with_cluster_domain(&text("old"), "new").unwrap(), text("new"));
+}
+
+#[test]
 fn whatever_parses_still_does_after_a_migration() {
     let words = "{ } { } \n \n \n \n . a.b \"q\n\" #é proxy forward health kubernetes upstream transfer to endpoint spray ready";
     let (words, mut random, mut migrated) =
