@@ -49,7 +49,8 @@ impl Store {
                 head["metadata"]["labels"][RECORD_LABEL].as_str().and_then(|label| label.parse().ok());
             let state = field(&head, "state")
                 .filter(|_| field(&head, "format").as_deref() == Some(FORMAT.as_bytes()));
-            let record = state.and_then(unpack).map(|record| Box::new(as_stored(record, &head, None)));
+            let record =
+                state.and_then(|state| unpack(&state)).map(|record| Box::new(as_stored(record, &head, None)));
             known.extend(owner.map(|owner| (owner, record)));
         };
         client
@@ -108,7 +109,7 @@ impl Store {
             0 => self.get(client, &head_name(owner)).await?.and_then(|head| field(&head, &plan_key(blob))),
             _ => self.read_parts(client, owner, blob).await?,
         };
-        Ok(bytes.and_then(unpack))
+        Ok(bytes.and_then(|bytes| unpack(&bytes)))
     }
 
     /// `plan` is that of a revision that has not been saved before. After a failure, load the record again.
@@ -218,7 +219,7 @@ impl Store {
             Some(blob) => self.read_parts(client, owner, blob).await?,
             None => field(&head, "state"),
         };
-        let record = state.and_then(unpack).map(|record| as_stored(record, &head, parts));
+        let record = state.and_then(|state| unpack(&state)).map(|record| as_stored(record, &head, parts));
         Ok(Some((record, head)))
     }
 
