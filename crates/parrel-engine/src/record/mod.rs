@@ -292,12 +292,17 @@ impl Record {
             self.inventory.push(Entry { role, written: false, ..entry });
         }
         self.inventory.sort_by_key(|entry| entry.target.stage);
-        self.inventory.shrink_to_fit();
 
         let healthy = self.last_healthy().map(|revision| revision.number);
         self.revisions.push(revision);
         let oldest = self.revisions[self.revisions.len().saturating_sub(REVISIONS_KEPT)].number;
         self.revisions.retain(|revision| revision.number >= oldest || Some(revision.number) == healthy);
+        self.shrink();
+    }
+
+    /// Each resource's record stays in memory.
+    fn shrink(&mut self) {
+        self.inventory.shrink_to_fit();
         self.revisions.shrink_to_fit();
     }
 }

@@ -243,7 +243,8 @@ impl Store {
     }
 }
 
-fn as_stored(record: Record, head: &Value, state_parts: Option<Blob>) -> Record {
+fn as_stored(mut record: Record, head: &Value, state_parts: Option<Blob>) -> Record {
+    record.shrink();
     Record {
         stored: Some(Stored { version: version_of(head), blobs: blobs_of(&record, state_parts) }),
         ..record

@@ -51,29 +51,42 @@ impl Contender {
 }
 
 async fn parrel(mut stage: Stage, size: usize, bar: &ProgressBar) -> Value {
+    let mut figures = install(&mut stage, size, |addon| addon, bar).await;
+    if size >= 1000 {
+        figures["then"] = Box::pin(day_two::measure(&mut stage, size, bar)).await;
+    }
+    figures
+}
+
+/// Parrel alone, with Services that get no address: the API server takes longer for each one that it has given out.
+pub async fn headless(size: usize, bar: &ProgressBar) -> Value {
+    let without_address = |mut addon: Value| {
+        addon["spec"]["values"] = json!({"headless": true});
+        addon
+    };
+    install(&mut Stage::new(size).await, size, without_address, bar).await
+}
+
+async fn install(stage: &mut Stage, size: usize, adapt: fn(Value) -> Value, bar: &ProgressBar) -> Value {
     stage.test.restart().await;
     until_crds_are_old(&stage.test).await;
     let (mark, operator) = (stage.test.mark().await, stage.test.operator());
     let (idle, cpu_before, started) = (peak_mebibytes(operator), cpu_seconds(operator), Instant::now());
     let operators = [operator];
     tokio::join!(
-        stage.create(Site::all(0..size).map(|site| stage.addon(&site))),
+        stage.create(Site::all(0..size).map(|site| adapt(stage.addon(&site)))),
         until_ready(&operators, size, bar)
     );
     let (seconds, cpu) = (started.elapsed().as_secs_f64(), cpu_seconds(operator) - cpu_before);
     let requests = without_leases(stage.test.requests_since(mark).await);
-    let mut figures = json!({
+    json!({
         "seconds": rounded(seconds),
         "cpuSeconds": rounded(cpu),
         "idleMiB": idle,
         "peakMiB": peak_mebibytes(operator),
         "requests": requests.len(),
         "requestsByType": tally(&requests),
-    });
-    if size >= 1000 {
-        figures["then"] = Box::pin(day_two::measure(&mut stage, size, bar)).await;
-    }
-    figures
+    })
 }
 
 /// One apply for each object, rendered beforehand, with no check, order or record.

@@ -29,6 +29,7 @@ enum Part {
     Knative,
     Large(usize),
     Shards,
+    Headless(usize),
 }
 
 impl Part {
@@ -36,6 +37,7 @@ impl Part {
         let races = SIZES.into_iter().flat_map(|size| Contender::ALL.map(|it| Self::Race(it, size)));
         [Self::Single, Self::Knative, Self::Large(500), Self::Large(5000), Self::Shards]
             .into_iter()
+            .chain([1000, 10_000].map(Self::Headless))
             .chain(races)
     }
 
@@ -46,6 +48,7 @@ impl Part {
             Self::Knative => "knative".into(),
             Self::Large(objects) => format!("large/{objects}"),
             Self::Shards => "shards".into(),
+            Self::Headless(size) => format!("headless/{size}"),
         }
     }
 
@@ -56,6 +59,7 @@ impl Part {
             Self::Knative => Box::pin(shapes::knative(bar)).await,
             Self::Large(objects) => Box::pin(shapes::large(objects)).await,
             Self::Shards => Box::pin(shapes::shards(bar)).await,
+            Self::Headless(size) => Box::pin(contenders::headless(size, bar)).await,
         }
     }
 }

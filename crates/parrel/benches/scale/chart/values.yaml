@@ -1,4 +1,5 @@
 greeting: welcome
+headless: false
 image: example.com/site:1
 replicas: 1
 port: 80

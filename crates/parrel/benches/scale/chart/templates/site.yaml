@@ -20,6 +20,9 @@ metadata:
   name: {{ $name }}
   labels: {{- $labels | nindent 4 }}
 spec:
+  {{- if .Values.headless }}
+  clusterIP: None
+  {{- end }}
   ports:
     - {name: web, port: {{ .Values.port }}, targetPort: web}
   selector: {{- $labels | nindent 4 }}
