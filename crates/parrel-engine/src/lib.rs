@@ -11,7 +11,8 @@ mod health;
 pub mod inspect;
 mod kind;
 mod metrics;
-mod names;
+#[doc(hidden)]
+pub mod names;
 mod observe;
 mod operator;
 mod owner;
@@ -29,7 +30,6 @@ pub use kind::{
     AnyKind, Api, Column, Context, Facts, Kind, NoStatus, Occasion, Phase, Rendered, Replan, Report,
     Resource, Right, Rollout, Survey, parse,
 };
-pub use names::FINALIZER;
 pub use operator::{Monitor, Operator, Options, StartError, install_crds};
 pub use plan::{HookDeletion, Moment, Plan};
 pub use problem::Problem;

@@ -20,6 +20,8 @@ pub const EARLY: &str = "parrel.dev/early";
 
 /// On resources: which operator serves them.
 pub const SHARD: &str = "parrel.dev/shard";
+/// On resources: a new value asks for a look at everything now.
+pub const RECONCILE: &str = "parrel.dev/reconcile";
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// On a live object of a kind that honours it: do not write this.

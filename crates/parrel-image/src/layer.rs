@@ -1,7 +1,6 @@
 //! Files as a gzipped tar archive whose bytes depend on nothing else.
 
 use std::{
-    fmt::Write as _,
     io::{self, BufWriter, Write},
     path::Path,
 };
@@ -89,10 +88,7 @@ fn content(node: &Node) -> &[u8] {
 }
 
 fn digest(hash: &[u8]) -> String {
-    hash.iter().fold("sha256:".into(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
+    format!("sha256:{}", base16ct::lower::encode_string(hash))
 }
 
 struct Hashing<W>(Sha256, W);

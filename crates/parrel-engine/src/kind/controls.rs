@@ -30,7 +30,6 @@ const FIELDS: [&str; 12] = [
 pub const NOT_SERVED: &str = "is not a kind that this operator serves";
 const APPROVED: &str = "parrel.dev/approved";
 const ROLLBACK_TO: &str = "parrel.dev/rollback-to";
-const RECONCILE: &str = "parrel.dev/reconcile";
 const TEST: &str = "parrel.dev/test";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -215,7 +214,7 @@ impl Controls {
             }
         }
         let [reconcile, test, approved, rollback_to] =
-            [RECONCILE, TEST, APPROVED, ROLLBACK_TO].map(|key| annotations.get(key).cloned());
+            [names::RECONCILE, TEST, APPROVED, ROLLBACK_TO].map(|key| annotations.get(key).cloned());
         Ok(Self { reconcile, test, approved, rollback_to, ..controls })
     }
 
@@ -226,7 +225,7 @@ impl Controls {
             .filter(|key| key.starts_with(names::PREFIX) && field_of(key).is_none())
             .filter(|key| {
                 ![
-                    RECONCILE,
+                    names::RECONCILE,
                     TEST,
                     APPROVED,
                     ROLLBACK_TO,

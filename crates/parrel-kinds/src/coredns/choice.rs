@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use parrel_sdk::{Problem, channels::Package};
+use parrel_sdk::{Problem, channels::Package, given};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -30,10 +30,6 @@ pub struct Choice {
 pub struct Written {
     text: String,
     release: Option<Release>,
-}
-
-fn given(field: Option<&String>) -> Option<&str> {
-    field.map(|text| text.trim()).filter(|text| !text.is_empty())
 }
 
 fn is_domain(name: &str) -> bool {

@@ -3,6 +3,7 @@
 use parrel_sdk::{
     Context, Plan, Problem,
     manifest::{Object, items, quantity},
+    names,
 };
 use serde_json::{Value, json};
 
@@ -68,11 +69,11 @@ pub fn add(plan: &mut Plan, app: &App, login: &Login, context: &mut Context) -> 
         "stringData": {"username": login.username, "password": login.password, "adminPassword": login.admin_password},
     }))?;
     if is_persistent {
-        secret.set_annotation("parrel.dev/keep", "true");
+        secret.set_annotation(names::KEEP, "true");
         let claim = claim(app, existing.as_ref(), &image)?;
         // What an earlier resource with this `appName` kept is this one's, whatever that was called.
-        plan.adopt_if_annotated(&claim, "parrel.dev/owner");
-        plan.adopt_if_annotated(&secret, "parrel.dev/owner");
+        plan.adopt_if_annotated(&claim, names::OWNER);
+        plan.adopt_if_annotated(&secret, names::OWNER);
         plan.add(claim);
     } else if existing.is_some() {
         let cause = format!(

@@ -1,6 +1,6 @@
 //! Which control planes there should be, and which of them serves. Each step follows from the last healthy one.
 
-use parrel_sdk::{Context, Plan, Problem, Resource};
+use parrel_sdk::{Context, Plan, Problem, Resource, names};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -93,7 +93,7 @@ pub fn next(
         Mesh { restarts: current.restarts.clone(), abandoned: current.abandoned.clone(), ..healthy.clone() };
     // An unfinished step may have brought a plane into use.
     mesh.others.extend(current.planes().filter(|plane| healthy.plane(&plane.revision).is_none()).cloned());
-    let reconcile = resource.annotations.get("parrel.dev/reconcile").cloned();
+    let reconcile = resource.annotations.get(names::RECONCILE).cloned();
     mesh.abandoned.take_if(|abandoned| (&abandoned.plane.spec, &abandoned.reconcile) != (spec, &reconcile));
 
     let mut hold = None;

@@ -16,7 +16,7 @@ mod usage;
 use std::sync::Arc;
 
 use parrel_sdk::{
-    Api, Column, Context, Kind, Plan, Problem, Report, Resource, check_namespace, manifest::Object,
+    Api, Column, Context, Kind, Plan, Problem, Report, Resource, check_namespace, manifest::Object, names,
     sources::Sources,
 };
 use releases::Releases;
@@ -131,6 +131,6 @@ fn owner(resource: &Resource<Spec>) -> String {
 
 /// An uninstall leaves the CRDs for the next mesh. While another resource wants them, they refuse this one.
 fn add_crd(plan: &mut Plan, crd: Object) {
-    plan.adopt_if_annotated(&crd, "parrel.dev/owner");
+    plan.adopt_if_annotated(&crd, names::OWNER);
     plan.add(crd);
 }

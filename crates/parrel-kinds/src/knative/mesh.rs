@@ -1,6 +1,6 @@
 //! An Istio of Serving's own, where it needs one and finds none.
 
-use parrel_sdk::{Context, Plan, Problem, Resource, sources::Sources};
+use parrel_sdk::{Context, Plan, Problem, Resource, names, sources::Sources};
 use serde_json::{Value, json};
 
 use super::{releases::Ingress, spec::Spec};
@@ -71,7 +71,7 @@ fn has_istio(context: &Context) -> Result<bool, Problem> {
         "gateways.networking.istio.io",
     )?;
     let Some(crd) = crd else { return Ok(false) };
-    if !crd.annotation("parrel.dev/owner").is_some_and(|owner| owner.starts_with("Istio ")) {
+    if !crd.annotation(names::OWNER).is_some_and(|owner| owner.starts_with("Istio ")) {
         return Ok(true);
     }
     Ok(context

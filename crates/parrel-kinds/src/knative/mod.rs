@@ -16,6 +16,7 @@ use manifests::{Chosen, PLACEHOLDER, VERSION_LABEL};
 use parrel_sdk::{
     Api, Column, Context, Kind, Plan, Problem, Report, Resource,
     manifest::{Object, items},
+    names,
     sources::Sources,
     status::Condition,
 };
@@ -218,7 +219,7 @@ fn allow_adoption(plan: &mut Plan, object: &Object, resource: &Resource<Spec>, i
         plan.adopt(object);
     } else if object.kind() == "CustomResourceDefinition" {
         // An uninstall by either operator leaves them for the next installation.
-        plan.adopt_if_annotated(object, "parrel.dev/owner");
+        plan.adopt_if_annotated(object, names::OWNER);
         plan.adopt_if_annotated(object, "manifestival");
     }
 }

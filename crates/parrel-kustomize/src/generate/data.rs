@@ -1,6 +1,6 @@
 //! Generated `ConfigMaps` and Secrets, and the hashes in their names.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use parrel_manifest::{Origin, yaml::Node};
@@ -162,10 +162,7 @@ fn content_hash(body: &Node) -> String {
         "ConfigMap" => {}
         _ => content = body.clone().into(),
     }
-    let mut hex = String::new();
-    for byte in &Sha256::digest(go_json::write(&content, false))[..5] {
-        let _ = write!(hex, "{byte:02x}");
-    }
+    let hex = base16ct::lower::encode_string(&Sha256::digest(go_json::write(&content, false))[..5]);
     hex.chars().map(|digit| "013ae".find(digit).map_or(digit, |at| char::from(b"ghkmt"[at]))).collect()
 }
 

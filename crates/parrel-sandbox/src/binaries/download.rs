@@ -2,7 +2,6 @@
 
 use std::{
     env::consts::{ARCH, OS},
-    fmt::Write as _,
     fs::{self, File, Permissions},
     io::{self, Write as _},
     os::unix::fs::PermissionsExt,
@@ -86,10 +85,7 @@ async fn fetch_checked(
     })
     .await?;
 
-    let actual = hasher.finalize().iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    });
+    let actual = base16ct::lower::encode_string(&hasher.finalize());
     if actual.eq_ignore_ascii_case(published) {
         return Ok(());
     }

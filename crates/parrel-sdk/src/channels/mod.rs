@@ -27,7 +27,10 @@ use parrel_kustomize::{Build, Document, FILE_NAMES};
 use parrel_manifest::{Object, read_objects};
 use root::Root;
 
-use crate::sources::{MISSING, Sources, invalid_kustomization};
+use crate::{
+    given,
+    sources::{MISSING, Sources, invalid_kustomization},
+};
 
 /// The channels and packages of one piece of software.
 pub struct Channels {
@@ -100,10 +103,6 @@ impl Channels {
             _ => Problem::new(MISSING, format!("{field}: {cause}")).retry_slowly(),
         }
     }
-}
-
-fn given(field: Option<&str>) -> Option<&str> {
-    field.map(str::trim).filter(|text| !text.is_empty())
 }
 
 fn check_version(field: &str, version: &str) -> Result<(), Problem> {

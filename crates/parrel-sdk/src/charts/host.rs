@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use parrel_engine::{Context, Problem};
+use parrel_engine::{Context, Problem, names};
 use parrel_helm::{Cluster, NoCluster, Rendered};
 use parrel_manifest::{Object, items, split_api_version};
 use parrel_template::Failure;
@@ -213,7 +213,7 @@ impl parrel_template::Host for Host<'_, '_> {
             _ => context.get(api_version, kind, within, name).map(Vec::from_iter),
         })?;
         let (own, others): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|object| object.annotation("parrel.dev/owner") == Some(&self.owner));
+            found.into_iter().partition(|object| object.annotation(names::OWNER) == Some(&self.owner));
         let own = own.into_iter().map(|mut object| {
             object.remove(&["metadata", "managedFields"]);
             object.into_body()

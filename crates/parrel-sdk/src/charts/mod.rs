@@ -10,7 +10,7 @@ mod redaction;
 pub use cache::Charts;
 use host::{Generation, Host};
 pub(crate) use inherit::render_inheriting;
-use parrel_engine::{Context, Occasion, Plan, Problem};
+use parrel_engine::{Context, Occasion, Plan, Problem, names};
 use parrel_helm::{Chart, Release, Rendered, Values};
 use parrel_kustomize::Overlay;
 use parrel_manifest::{Object, items, read_objects};
@@ -113,7 +113,7 @@ fn render_as(
         }
         // Volumes outlive an uninstall, so what opens them must too.
         if has_volumes && object.is("", "Secret") && host.holds_a_password(object.body()) {
-            object.set_annotation("parrel.dev/keep", "true");
+            object.set_annotation(names::KEEP, "true");
         }
     }
     Ok((output, host.generated))

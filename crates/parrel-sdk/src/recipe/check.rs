@@ -2,8 +2,8 @@
 
 use parrel_engine::Problem;
 
-use super::{Job, downloads, overlay, spec::given, values::with_nulls};
-use crate::names::check_namespace;
+use super::{Job, downloads, overlay, values::with_nulls};
+use crate::{check_namespace, given};
 
 impl Job<'_> {
     /// For [`Kind::validate`](crate::Kind::validate).

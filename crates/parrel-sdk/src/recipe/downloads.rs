@@ -8,9 +8,12 @@ use parrel_source::{Access, Credentials, Fetched, GitRef, Location, Reach};
 
 use super::{
     Job,
-    spec::{Holder, Source, given},
+    spec::{Holder, Source},
 };
-use crate::remotes::{Freshness, Remotes};
+use crate::{
+    given,
+    remotes::{Freshness, Remotes},
+};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_mins(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);

@@ -11,11 +11,10 @@ mod spec;
 mod tree;
 mod values;
 
-use parrel_engine::{Api, Resource};
-use spec::given;
+use parrel_engine::{Api, Resource, names};
 pub use spec::{Recipe, Source};
 
-use crate::sources::Sources;
+use crate::{given, sources::Sources};
 
 /// The note with the version, commit or digest that the source gave.
 pub const SOURCE_REVISION: &str = "sourceRevision";
@@ -55,7 +54,7 @@ impl<'a> Job<'a> {
             owner,
             namespace: given(recipe.namespace.as_ref()).unwrap_or(namespace),
             is_tenants: api.is_of_tenants(),
-            request: resource.annotations.get("parrel.dev/reconcile").map(String::as_str),
+            request: resource.annotations.get(names::RECONCILE).map(String::as_str),
         }
     }
 }

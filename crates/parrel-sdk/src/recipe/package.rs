@@ -12,12 +12,11 @@ use super::{
     Job, SOURCE_REVISION, dependencies,
     downloads::Downloads,
     overlay,
-    spec::given,
     tree::{self, Tree},
 };
 use crate::{
     charts::{self, Installation, Output},
-    sources,
+    given, sources,
 };
 
 /// Where a source has the package.

@@ -5,11 +5,8 @@ use std::collections::BTreeMap;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use parrel_engine::{Context, Problem};
 
-use super::{
-    Job,
-    spec::{Holder, given},
-};
-use crate::names::check_namespace;
+use super::{Job, spec::Holder};
+use crate::{check_namespace, given};
 
 pub type Data = BTreeMap<String, Vec<u8>>;
 

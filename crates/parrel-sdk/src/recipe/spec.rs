@@ -132,11 +132,6 @@ pub enum Holder {
     Secret,
 }
 
-/// An empty text is as good as none.
-pub fn given(field: Option<&String>) -> Option<&str> {
-    field.map(|text| text.trim()).filter(|text| !text.is_empty())
-}
-
 impl Recipe {
     /// Whether its source is downloaded.
     pub fn is_remote(&self) -> bool {

@@ -7,8 +7,9 @@ use serde_json::{Map, Value, json};
 use super::{
     Job,
     references::missing,
-    spec::{Holder, ValuesFrom, given},
+    spec::{Holder, ValuesFrom},
 };
+use crate::given;
 
 const DEEPEST: usize = 100;
 

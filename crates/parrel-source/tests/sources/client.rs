@@ -1,6 +1,6 @@
 //! A fetcher with a cache of its own, and what the tests ask of it.
 
-use std::{fmt::Write, time::Duration};
+use std::time::Duration;
 
 use parrel_source::{Access, Credentials, Error, Fault, Fetched, Fetcher, GitRef, Limits, Location, Reach};
 use sha2::{Digest, Sha256};
@@ -102,10 +102,7 @@ pub fn text(fetched: &Fetched, name: &str) -> String {
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().fold(String::new(), |mut hex, byte| {
-        write!(hex, "{byte:02x}").unwrap();
-        hex
-    })
+    base16ct::lower::encode_string(&Sha256::digest(bytes))
 }
 
 /// How many requests since the last look mention `text`.

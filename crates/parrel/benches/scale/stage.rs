@@ -63,8 +63,7 @@ impl Stage {
         run(helm().args(["package", chart, "--destination"]).arg(test.sandbox.dir()), "").unwrap();
         let archive = test.sandbox.dir().join("site-1.0.0.tgz");
         let bytes = fs::read(&archive).unwrap();
-        let digest =
-            Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat();
+        let digest = base16ct::lower::encode_string(&Sha256::digest(&bytes));
         let url = web::serve(move |_| Some(bytes.clone()).into());
         Self {
             node: Node::start(test.sandbox.client().unwrap()),

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use parrel_engine::{AnyKind, Facts};
+use parrel_engine::{AnyKind, Facts, names};
 use parrel_manifest::{Object, read_text, yaml};
 use serde_json::{Value, json};
 use similar::TextDiff;
@@ -126,7 +126,7 @@ fn result(kinds: &[AnyKind], directory: &Path, name: &str) -> anyhow::Result<Vec
 /// They say nothing of the kind, and one changes with any other field.
 fn without_marks(mut object: Object) -> Value {
     for part in ["labels", "annotations"] {
-        for key in ["parrel.dev/owner", "parrel.dev/content"] {
+        for key in [names::OWNER, names::CONTENT] {
             object.remove(&["metadata", part, key]);
         }
         if object.body()["metadata"][part] == json!({}) {

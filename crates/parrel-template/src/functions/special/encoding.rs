@@ -1,5 +1,6 @@
 //! Base 64, base 32 and checksums.
 
+pub use base16ct::lower::encode_string as hex;
 use base64::{
     Engine, alphabet,
     engine::{GeneralPurpose, GeneralPurposeConfig},
@@ -31,11 +32,6 @@ pub fn add(library: &mut Library) {
         });
         (high << 16 | low).to_string()
     });
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }
 
 pub fn sha256(bytes: &[u8]) -> String {

@@ -9,7 +9,7 @@ use kube::{
     Api,
     api::{DynamicObject, ListParams, Patch, PatchParams},
 };
-use parrel_engine::{AnyKind, FINALIZER};
+use parrel_engine::{AnyKind, names};
 use serde_json::json;
 
 use super::shipping::Which;
@@ -87,7 +87,7 @@ async fn defined_kinds(installed: &Installed) -> anyhow::Result<Vec<AnyKind>> {
     let (crds, mut defined) = (installed.api(CRD.0, CRD.1), Vec::new());
     for kind in discovered::kinds(&installed.client).await? {
         let crd = crds.get_metadata_opt(&kind.api().crd_name()).await.map_err(explain)?;
-        let owner = crd.and_then(|it| it.metadata.annotations?.remove("parrel.dev/owner"));
+        let owner = crd.and_then(|it| it.metadata.annotations?.remove(names::OWNER));
         defined.extend(owner.is_some_and(|it| it.starts_with("AddonKind ")).then_some(kind));
     }
     Ok(defined)
@@ -110,7 +110,7 @@ async fn delete_crd(installed: &Installed, kind: &AnyKind, patience: Duration) -
     let name = kind.api().crd_name();
     let crd = installed.get(CRD.0, CRD.1, &name).await?;
     // One that an original operator installed, and Parrel never took over, is not ours to delete.
-    let Some(crd) = crd.filter(|it| it["metadata"]["annotations"]["parrel.dev/content"].is_string()) else {
+    let Some(crd) = crd.filter(|it| it["metadata"]["annotations"][names::CONTENT].is_string()) else {
         return Ok(());
     };
     installed.delete(CRD.0, CRD.1, &crd).await?;
@@ -138,13 +138,12 @@ async fn release(
     };
     let mut outrun = None;
     for metadata in resources.into_iter().map(|it| it.metadata) {
-        let shard =
-            metadata.labels.as_ref().and_then(|it| it.get("parrel.dev/shard")).map_or("", String::as_str);
+        let shard = metadata.labels.as_ref().and_then(|it| it.get(names::SHARD)).map_or("", String::as_str);
         let namespace = metadata.namespace.as_deref().unwrap_or_default();
         let is_served = others.iter().any(|other| other.serves(served_as, shard, namespace));
         let (name, mut finalizers) =
             (metadata.name.unwrap_or_default(), metadata.finalizers.unwrap_or_default());
-        if is_served || finalizers.extract_if(.., |it| it == FINALIZER).count() == 0 {
+        if is_served || finalizers.extract_if(.., |it| it == names::FINALIZER).count() == 0 {
             continue;
         }
         let api = metadata.namespace.map_or(everywhere.clone(), |namespace| {

@@ -8,7 +8,7 @@ use kube::{
     api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams},
     discovery,
 };
-use parrel_engine::{AnyKind, Operator, StartError};
+use parrel_engine::{AnyKind, Operator, StartError, names};
 use parrel_manifest::{Object, ObjectId};
 use serde_json::json;
 use tokio::{sync::oneshot, task::JoinHandle, time};
@@ -32,7 +32,7 @@ const LASTING: [&str; 7] = [
     "Pod",
 ];
 
-const MARKS_OF_STAYING: [&str; 3] = ["parrel.dev/keep", "helm.sh/resource-policy", "parrel.dev/hook"];
+const MARKS_OF_STAYING: [&str; 3] = [names::KEEP, "helm.sh/resource-policy", names::HOOK];
 const CLEARING_UP: Duration = Duration::from_secs(30);
 
 /// Dropping the sender stops it.
@@ -94,7 +94,7 @@ impl Life {
         for mut object in others.into_iter().chain(resources) {
             object.set_namespace(None);
             if let Some(kind) = kind_of(&self.kinds, &object) {
-                object.set_label("parrel.dev/shard", &self.cluster.namespace);
+                object.set_label(names::SHARD, &self.cluster.namespace);
                 handles.push(self.cluster.handle(kind, None, object.name()));
             }
             self.create(object).await?;

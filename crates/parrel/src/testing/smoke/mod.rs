@@ -10,7 +10,7 @@ use anyhow::{Context, anyhow, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Api;
 use life::Life;
-use parrel_engine::Options;
+use parrel_engine::{Options, names};
 use parrel_manifest::Object;
 use parrel_ship::Installation;
 use serde_json::{Value, json};
@@ -67,9 +67,8 @@ async fn check_is_harmless(
 ) -> anyhow::Result<()> {
     let crds = Api::<CustomResourceDefinition>::all(parrel_engine::connect(config.clone())?);
     for kind in &installation.product.kinds {
-        let (name, content) = (kind.api().crd_name(), |crd: &Value| {
-            crd["metadata"]["annotations"]["parrel.dev/content"].clone()
-        });
+        let (name, content) =
+            (kind.api().crd_name(), |crd: &Value| crd["metadata"]["annotations"][names::CONTENT].clone());
         let live = crds.get_metadata_opt(&name).await.map_err(explain)?;
         ensure!(
             live.is_none_or(|live| content(&json!(live)) == content(&kind.crd())),

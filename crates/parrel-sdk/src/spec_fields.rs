@@ -1,4 +1,4 @@
-//! Checks of names that a spec gives.
+//! Reading and checking the fields of a spec.
 
 use parrel_engine::Problem;
 
@@ -9,4 +9,9 @@ pub fn check_namespace(field: &str, name: &str) -> Result<(), Problem> {
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     let rule = "must be at most 63 lower-case letters, digits and inner hyphens";
     if is_label { Ok(()) } else { Err(Problem::invalid(field, rule)) }
+}
+
+/// An empty text is as good as none.
+pub fn given(field: Option<&(impl AsRef<str> + ?Sized)>) -> Option<&str> {
+    field.map(|text| text.as_ref().trim()).filter(|text| !text.is_empty())
 }
