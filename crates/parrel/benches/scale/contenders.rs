@@ -114,6 +114,7 @@ async fn floor(stage: &Stage, size: usize, bar: &ProgressBar) -> Value {
     json!({"seconds": rounded(seconds), "requests": user.requests().await.unwrap().len()})
 }
 
+/// With no figure for memory, since the peak that the kernel gives for a child includes this process's.
 async fn helm_cli(stage: &Stage, size: usize, bar: &ProgressBar) -> Value {
     let (user, started) = (stage.test.sandbox.user().unwrap(), Instant::now());
     let installs = stream::iter(Site::all(0..size)).map(|site| helm_install(stage, &user, site));
@@ -122,7 +123,6 @@ async fn helm_cli(stage: &Stage, size: usize, bar: &ProgressBar) -> Value {
     json!({
         "seconds": rounded(started.elapsed().as_secs_f64()),
         "cpuSeconds": rounded(costs.iter().map(|it| (it.utime + it.stime).as_secs_f64()).sum()),
-        "peakMiB": costs.iter().map(|it| it.maxrss >> 20).max(),
         "requests": user.requests().await.unwrap().len(),
     })
 }
