@@ -122,11 +122,10 @@ async fn a_lost_port_is_retried_and_compaction_needs_no_restart_without_the_cach
         Sandbox::start_with(Options::default().binaries(binaries).without_watch_cache()).await.unwrap();
     assert!(wrappers.path().join("etcd.lost").exists() && wrappers.path().join("api.lost").exists());
 
-    let user = sandbox.user().unwrap();
-    let maps = Api::<ConfigMap>::default_namespaced(user.client().unwrap());
-    let _watch = maps.watch(&WatchParams::default(), "0").await.unwrap();
+    let before = processes_of(sandbox.dir());
+    assert!(before.len() >= 3, "{before:?}");
     check_compaction_expires_watches(&sandbox).await;
-    assert_eq!(user.open_watches().await.unwrap().len(), 1);
+    assert_eq!(processes_of(sandbox.dir()), before);
 }
 
 #[tokio::test]
