@@ -16,8 +16,11 @@ const ANNOUNCEMENT: &str = "sandbox directory: ";
 
 /// The command lines that name the directory, as those of the programs and the watchdogs do.
 pub fn processes_of(dir: &Path) -> Vec<String> {
-    let listing =
-        std::process::Command::new("ps").args(["-A", "-ww", "-o", "args="]).output().unwrap().stdout;
+    let listing = std::process::Command::new("ps")
+        .args(["-A", "-ww", "-o", "pid=", "-o", "args="])
+        .output()
+        .unwrap()
+        .stdout;
     let listing = String::from_utf8_lossy(&listing);
     listing.lines().filter(|line| line.contains(dir.to_str().unwrap())).map(str::to_owned).collect()
 }
