@@ -14,7 +14,7 @@ use crate::fixtures::{eventually, shared, soon};
 const PLAY_OWNER: &str = "PARREL_SANDBOX_TEST_OWNER";
 const ANNOUNCEMENT: &str = "sandbox directory: ";
 
-/// The command lines that name the directory, as those of the programs and the watchdogs do.
+/// The ids and command lines of those that name the directory, as the programs and the watchdogs do.
 pub fn processes_of(dir: &Path) -> Vec<String> {
     let listing = std::process::Command::new("ps")
         .args(["-A", "-ww", "-o", "pid=", "-o", "args="])
