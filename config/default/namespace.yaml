@@ -2,4 +2,45 @@
 apiVersion: v1
 kind: Namespace
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: parrel-system
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/instance: parrel
+    app.kubernetes.io/name: parrel
+  name: parrel-records
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - DELETE
+      resourceNames:
+      - parrel-system
+      resources:
+      - namespaces
+  validations:
+  - expression: "false"
+    message: this namespace holds the records of parrel, so it stays; it can be deleted
+      once parrel is uninstalled
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/instance: parrel
+    app.kubernetes.io/name: parrel
+  name: parrel-records
+spec:
+  policyName: parrel-records
+  validationActions:
+  - Deny

@@ -26,6 +26,7 @@ impl Host for Replay {
         &mut self,
         _: &str,
         _: &str,
+        _: &dyn Fn(&serde_json::Value) -> bool,
         generate: &mut dyn FnMut() -> Result<serde_json::Value, Failure>,
     ) -> Result<serde_json::Value, Failure> {
         if self.next == self.generated.len() {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parrel_manifest::ObjectId;
+use parrel_manifest::{Object, ObjectId};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -139,8 +139,14 @@ impl Inspector {
     }
 
     /// `resource` is as the API server would store it, with the live one's metadata and status if there is one.
-    pub async fn preview(&self, kind: &AnyKind, resource: &Value) -> Result<Preview, Problem> {
-        Box::pin(self.reader(kind, resource).await?.preview()).await
+    /// The plan sees the objects in `given` as if they had been applied.
+    pub async fn preview(
+        &self,
+        kind: &AnyKind,
+        resource: &Value,
+        given: &[Object],
+    ) -> Result<Preview, Problem> {
+        Box::pin(self.reader(kind, resource).await?.preview(given)).await
     }
 
     /// The objects of a live resource, in the order in which they are applied.

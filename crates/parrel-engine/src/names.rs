@@ -7,12 +7,17 @@ pub const HANDOVER_MANAGER: &str = "parrel-handover";
 /// On a resource that has something installed. Deleting one without it leaves its objects running.
 pub const FINALIZER: &str = "parrel.dev/uninstall";
 
+/// The category of every kind's CRD.
+pub const CATEGORY: &str = "parrel";
+
 /// On managed objects: as a label, the owner's digest; as an annotation, its name.
 pub const OWNER: &str = "parrel.dev/owner";
 /// On managed objects: the digest of what the plan declared.
 pub const CONTENT: &str = "parrel.dev/content";
 /// On the object of a hook: its moments.
 pub const HOOK: &str = "parrel.dev/hook";
+/// On a Job whose end is not yet recorded: the `ttlSecondsAfterFinished` that it will get.
+pub const WITHHELD_TTL: &str = "parrel.dev/withheld-ttl";
 /// On an object in a plan: it holds data, and stays as a claim does.
 pub const KEEP: &str = "parrel.dev/keep";
 /// On a webhook configuration or APIService in a plan: its server needs it in order to start.

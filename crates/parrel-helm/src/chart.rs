@@ -8,6 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use parrel_template::{Library, Parsed, Text};
+use sha2::{Digest, Sha256};
 
 use crate::{
     Error,
@@ -30,6 +31,7 @@ pub struct Chart {
     /// What `.Files` has.
     pub(crate) files: Vec<(String, Text)>,
     pub(crate) subcharts: Vec<Chart>,
+    digest: [u8; 32],
 }
 
 pub(crate) struct Template {
@@ -94,6 +96,17 @@ impl Chart {
         &self.metadata.version
     }
 
+    /// One of the values in its own `values.yaml`, by its keys.
+    pub fn default_value(&self, path: &[&str]) -> Option<&serde_json::Value> {
+        let (first, rest) = path.split_first()?;
+        rest.iter().try_fold(self.values.get(*first)?, |value, key| value.get(key))
+    }
+
+    /// The SHA-256 of its files and its subcharts, however they were packed.
+    pub fn digest(&self) -> [u8; 32] {
+        self.digest
+    }
+
     fn load(files: Files, budget: &mut Budget, depth: usize) -> Result<Self, Error> {
         if depth > DEEPEST {
             return Err(Error::new(
@@ -111,7 +124,15 @@ impl Chart {
             templates: Vec::new(),
             files: Vec::new(),
             subcharts: Vec::new(),
+            digest: [0; 32],
         };
+        let mut own: Vec<_> = files.iter().filter(|(path, _)| !path.starts_with("charts/")).collect();
+        own.sort_by_key(|(path, _)| path);
+        let mut hasher = Sha256::new();
+        for part in own.into_iter().flat_map(|(path, content)| [path.as_bytes(), content]) {
+            hasher.update((part.len() as u64).to_be_bytes());
+            hasher.update(part);
+        }
         let mut nested = BTreeMap::<String, Files>::new();
         for (path, mut content) in files {
             if let Some(rest) = content.strip_prefix("\u{feff}".as_bytes()) {
@@ -144,6 +165,8 @@ impl Chart {
             }
             chart.subcharts.push(Self::load(files, budget, depth + 1).map_err(|error| error.within(&place))?);
         }
+        chart.subcharts.iter().for_each(|subchart| hasher.update(subchart.digest));
+        chart.digest = hasher.finalize().into();
         Ok(chart)
     }
 

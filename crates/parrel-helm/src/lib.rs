@@ -31,6 +31,7 @@ mod render;
 mod rendered;
 mod schema;
 mod shape;
+mod stored;
 mod unpack;
 mod values;
 
@@ -39,4 +40,5 @@ pub use cluster::{Cluster, NoCluster};
 pub use error::Error;
 pub use render::Release;
 pub use rendered::{Hook, Manifest, Rendered};
+pub use stored::StoredRelease;
 pub use values::Values;

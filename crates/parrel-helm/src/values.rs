@@ -24,6 +24,19 @@ impl Values {
         if let Json::Object(table) = json { Self(table) } else { Self::default() }
     }
 
+    /// Makes the whole numbers at these JSON pointers integers, as `--set` would have given them.
+    #[allow(clippy::cast_possible_truncation, reason = "only whole numbers are cast, and the cast saturates")]
+    pub fn with_integers(self, pointers: &[String]) -> Self {
+        let mut json = Json::Object(self.0);
+        for pointer in pointers {
+            let Some(value) = json.pointer_mut(pointer) else { continue };
+            if let Some(number) = value.as_f64().filter(|number| number.fract() == 0.0) {
+                *value = (number as i64).into();
+            }
+        }
+        if let Json::Object(table) = json { Self(table) } else { Self::default() }
+    }
+
     /// `-f`. `name` is for errors.
     pub fn merge_file(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
         merge(&mut self.0, read(name, bytes)?);

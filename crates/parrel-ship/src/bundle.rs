@@ -173,7 +173,7 @@ impl Installation {
         ]
     }
 
-    fn subscription(&self, bundle: &Bundle) -> Result<[Value; 4], Error> {
+    fn subscription(&self, bundle: &Bundle) -> Result<[Value; 6], Error> {
         let (package, namespace) = (&self.product.name, &self.namespace);
         let object = |version: &str, kind: &str, spec: Value| {
             let metadata = json!({"name": package, "namespace": namespace});
@@ -187,11 +187,14 @@ impl Installation {
         });
         let subscription =
             json!({"name": package, "channel": CHANNEL, "source": package, "sourceNamespace": namespace});
+        let [policy, binding] = self.namespace_guard()?.map(Object::into_body);
         Ok([
             self.namespace_object()?.into_body(),
             object("v1alpha1", "CatalogSource", source),
             object("v1", "OperatorGroup", json!({})),
             object("v1alpha1", "Subscription", subscription),
+            policy,
+            binding,
         ])
     }
 }

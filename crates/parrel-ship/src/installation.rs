@@ -6,7 +6,6 @@ use parrel_engine::AnyKind;
 use parrel_helm::{Chart, NoCluster, Release};
 use parrel_manifest::{Object, read_objects};
 use serde::Serialize;
-use serde_json::json;
 
 use crate::Error;
 
@@ -103,10 +102,10 @@ impl Installation {
         Self { namespace: format!("{}-system", product.name), product, values }
     }
 
-    /// The installer: the Namespace, and then all that the chart gives.
+    /// The installer: the Namespace, then all that the chart gives, and last the guard of the Namespace.
     pub fn objects(&self) -> Result<Vec<Object>, Error> {
         let parts = self.parts()?.into_iter().flat_map(|part| part.objects);
-        Ok([self.namespace_object()?].into_iter().chain(parts).collect())
+        Ok([self.namespace_object()?].into_iter().chain(parts).chain(self.namespace_guard()?).collect())
     }
 
     /// The kinds that it serves.
@@ -124,12 +123,6 @@ impl Installation {
             "app.kubernetes.io/name={},app.kubernetes.io/instance={}",
             self.product.name, self.values.name
         )
-    }
-
-    /// It has no security label, since it may be a namespace that others use too.
-    pub(crate) fn namespace_object(&self) -> Result<Object, Error> {
-        Object::new(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}}))
-            .map_err(Error::of)
     }
 
     pub(crate) fn parts(&self) -> Result<Vec<Part>, Error> {

@@ -24,7 +24,8 @@ impl Installation {
             add_kustomization(&mut files, name, groups.into_iter().map(|(file, _)| file).collect());
             bases.extend((name != MONITORING || self.values.monitoring).then(|| format!("../{name}")));
         }
-        files.add_yaml("default/namespace.yaml", [self.namespace_object()?.body()]);
+        let (namespace, guard) = (self.namespace_object()?, self.namespace_guard()?);
+        files.add_yaml("default/namespace.yaml", [&namespace].into_iter().chain(&guard).map(Object::body));
         bases.insert(0, "namespace.yaml".into());
         add_kustomization(&mut files, "default", bases);
         Ok(files)

@@ -17,6 +17,7 @@ mod chart;
 mod files;
 mod installation;
 mod layout;
+mod namespace;
 
 pub use bundle::Bundle;
 pub use files::Files;

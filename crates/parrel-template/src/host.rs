@@ -13,14 +13,16 @@ pub trait Host {
 
     /// Every function whose result is not fixed by its arguments comes through here, so that a host can record the
     /// result and give it again. `call` is the function's name and the arguments that shape the result; `place`
-    /// tells one use from another, and stays the same when other parts of the chart change.
+    /// names the templates that led to it. `fits` says whether a value from elsewhere would do for these arguments,
+    /// such as whether a hash is one of this password.
     fn generated(
         &mut self,
         call: &str,
         place: &str,
+        fits: &dyn Fn(&serde_json::Value) -> bool,
         generate: &mut dyn FnMut() -> Result<serde_json::Value, Failure>,
     ) -> Result<serde_json::Value, Failure> {
-        let _ = (call, place);
+        let _ = (call, place, fits);
         generate()
     }
 

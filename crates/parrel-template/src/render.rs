@@ -134,10 +134,11 @@ impl<'a> Render<'a> {
     pub fn generated(
         &mut self,
         call: &str,
+        fits: impl Fn(&serde_json::Value) -> bool,
         mut generate: impl FnMut() -> Result<serde_json::Value, Failure>,
     ) -> Result<serde_json::Value, Failure> {
         let place: Vec<_> = self.running.iter().map(Text::lossy).collect();
-        self.host.generated(call, &place.join(" > "), &mut generate)
+        self.host.generated(call, &place.join(" > "), &fits, &mut generate)
     }
 
     /// Refuses a string of this size before it is made. Results are counted in any case, but only afterwards.

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     cluster::{ApiError, builtin},
     digest::Digest,
+    plan::is_keep_key,
 };
 
 pub struct Update<'a> {
@@ -148,6 +149,20 @@ impl<'a> Update<'a> {
         patch
     }
 
+    /// Takes from the outcome of a dry run what the apply would remove once ownership has moved. The dry run itself
+    /// cannot show that, since it sees ownership as it is now.
+    pub fn remove_inherited(&self, outcome: &mut Value) {
+        let ours = self.managed.ours.iter().map(|ours| &ours.fields);
+        let is_ours_alone = |path: &FieldPath| self.managed.others_owning(path).next().is_none();
+        for path in ours.flat_map(|fields| fields.undeclared(&self.body, is_ours_alone)) {
+            path.remove_from(outcome);
+        }
+        self.cleared
+            .iter()
+            .filter(|path| path.find(&self.body).is_none())
+            .for_each(|it| it.remove_from(outcome));
+    }
+
     fn clear(&mut self, paths: impl IntoIterator<Item = FieldPath>) {
         for path in paths {
             self.managed.claim(&path, self.body["apiVersion"].as_str().unwrap_or_default());
@@ -221,6 +236,7 @@ fn must_stay(path: &FieldPath, declared: &Value, rules: &Rules) -> bool {
             ["spec", "replicas"] => undeclared || rules.autoscaled,
             // Kubernetes keeps a volume's binding in annotations as well as in the spec.
             ["spec", ..] => undeclared && binds_data,
+            ["metadata", "annotations" | "labels", name] if is_keep_key(name) => undeclared,
             ["metadata", "annotations", name] => {
                 binds_data && name.contains("volume") || name.starts_with("pv.")
             }

@@ -116,6 +116,15 @@ impl AnyKind {
         Controls::read(self.split(input.spec.clone()).1, &input.annotations)
     }
 
+    /// The controls that are given, and the first that cannot be read. `earlier` stands in for those.
+    pub(crate) fn given_controls(
+        &self,
+        input: &Input,
+        earlier: &Map<String, Value>,
+    ) -> (Map<String, Value>, Option<Problem>) {
+        Controls::given(self.split(input.spec.clone()).1, &input.annotations, earlier)
+    }
+
     pub(crate) fn stage(
         &self,
         input: Input,
@@ -132,6 +141,10 @@ impl AnyKind {
         plan.add_health_rules(&health)?;
         let mut staged = Staged::new(plan, &id, world)?;
         staged.about.occasion = history.occasion_matters.then_some(history.occasion);
+        staged.about.memos = std::mem::take(&mut history.memos);
+        for key in &history.forgotten {
+            history.remembered.remove(key);
+        }
         Ok(staged)
     }
 

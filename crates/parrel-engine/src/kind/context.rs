@@ -15,6 +15,7 @@ use crate::{
     cluster::Served,
     observe::{Wake, Waker},
     owner::Owner,
+    record::Memos,
 };
 
 const GENERATED_LENGTH: usize = 32;
@@ -30,6 +31,16 @@ pub trait World {
 
     fn objects(&self, api_version: &str, kind: &str, namespace: Option<&str>)
     -> Result<Vec<Object>, Problem>;
+
+    /// As [`Self::object`], but not watched.
+    fn peek(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
+        self.object(api_version, id)
+    }
+
+    /// The objects that a label selector selects, not watched. Nothing if they may not be listed.
+    fn select(&self, _: &str, _: &ObjectId, _selector: &str) -> Result<Option<Vec<Object>>, Problem> {
+        Ok(Some(Vec::new()))
+    }
 
     fn survey(&self, survey: &Survey) -> Result<Vec<Value>, Problem>;
 
@@ -80,6 +91,13 @@ pub struct Occasion {
     pub is_upgrade: bool,
 }
 
+impl Occasion {
+    /// For a revision that another tool made, or for the one after it.
+    pub fn new(revision: u32, is_upgrade: bool) -> Self {
+        Self { revision, is_upgrade }
+    }
+}
+
 impl Default for Occasion {
     fn default() -> Self {
         Self { revision: 1, is_upgrade: false }
@@ -103,6 +121,15 @@ pub struct History {
     pub adopts: bool,
     /// The plan may add to these.
     pub remembered: BTreeMap<String, String>,
+    /// The keys to take out of `remembered` once the plan is made.
+    pub forgotten: Vec<String>,
+    /// Whether the current revision is healthy. Nothing if there is none.
+    pub is_healthy: Option<bool>,
+    /// The plan is made in order to see whether an earlier one still stands.
+    pub repeats: bool,
+    /// Those of the plan that is repeated, or else of the current revision.
+    pub earlier_memos: Memos,
+    pub memos: Memos,
 }
 
 /// The facts that a plan may ask for. The plan is made again whenever an answer changes.
@@ -147,6 +174,24 @@ impl Context<'_> {
         namespace: Option<&str>,
     ) -> Result<Vec<Object>, Problem> {
         self.world.objects(api_version, kind, namespace)
+    }
+
+    /// As [`Self::get`], but the plan is not made again when the object changes. That suits a plan's own objects,
+    /// whose changes it causes.
+    pub fn peek(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
+        self.world.peek(api_version, id)
+    }
+
+    /// As [`Self::peek`], for the objects that a label selector selects. Nothing if they may not be listed.
+    pub fn select(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        selector: &str,
+    ) -> Result<Option<Vec<Object>>, Problem> {
+        let all = ObjectId::new(split_api_version(api_version).0, kind, namespace, "");
+        self.world.select(api_version, &all, selector)
     }
 
     /// The distinct summaries of all the objects of a kind, in a stable order. It costs no request but one shared
@@ -195,6 +240,32 @@ impl Context<'_> {
     pub fn occasion(&mut self) -> Occasion {
         self.history.occasion_matters = true;
         self.history.occasion
+    }
+
+    /// Whether this plan is made for a revision that was planned before, to see if that still stands. If the plan
+    /// then differs or fails, it is made once more for the next [occasion](Self::occasion).
+    pub fn repeats(&self) -> bool {
+        self.history.repeats
+    }
+
+    /// Whether the current revision became healthy. Nothing if the record has no revision.
+    pub fn is_healthy(&self) -> Option<bool> {
+        self.history.is_healthy
+    }
+
+    /// The [memos](Self::set_memo) of the plan that is [repeated](Self::repeats), or else of the current revision.
+    pub fn memos(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.history.earlier_memos.iter()
+    }
+
+    /// Keeps a value, which may be secret, with this plan alone. A later plan has it only if it sets it again.
+    pub fn set_memo(&mut self, key: &str, value: &str) {
+        self.history.memos.set(key, value, false);
+    }
+
+    /// As [`Self::set_memo`], but the value also outlives an uninstall for as long as kept objects do.
+    pub fn set_lasting_memo(&mut self, key: &str, value: &str) {
+        self.history.memos.set(key, value, true);
     }
 
     /// The time, which is fixed in a golden test. A plan that holds it must [remember](Self::remember) it.
@@ -253,6 +324,11 @@ impl Context<'_> {
     /// and it outlives an uninstall for as long as kept objects do.
     pub fn remember(&mut self, key: &str, value: &str) {
         self.history.remembered.insert(key.into(), value.into());
+    }
+
+    /// Takes a [remembered](Self::remember) value out of the record, once this plan has been made.
+    pub fn forget(&mut self, key: &str) {
+        self.history.forgotten.push(key.into());
     }
 
     /// What was [remembered](Self::remember).

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use parrel_manifest::{Object, ObjectId, yaml};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::any::parse;
 use crate::{AnyKind, Api, Problem, fields::Pattern, health, names};
@@ -179,6 +179,9 @@ struct Ignore {
 }
 
 impl Controls {
+    /// The controls that say whether and what to repair.
+    pub const OF_REPAIR: [&str; 3] = ["drift", "ignore", "suspend"];
+
     /// Takes the controls out of the spec of a kind that has them there.
     pub fn take_from(spec: &mut Value) -> Map<String, Value> {
         let Some(spec) = spec.as_object_mut() else { return Map::new() };
@@ -189,21 +192,46 @@ impl Controls {
             .collect()
     }
 
-    /// An annotation outranks the spec, so that a command can suspend any kind in the same way.
-    pub fn read(
+    pub fn read(fields: Map<String, Value>, annotations: &BTreeMap<String, String>) -> Result<Self, Problem> {
+        match Self::given(fields, annotations, &Map::new()) {
+            (given, None) => Self::of(given, annotations),
+            (_, Some(problem)) => Err(problem),
+        }
+    }
+
+    /// The controls that are given, by their field names, and why one cannot be read. That one is then as `earlier`
+    /// has it. An annotation outranks the spec, so that a command can suspend any kind in the same way.
+    pub fn given(
         mut fields: Map<String, Value>,
         annotations: &BTreeMap<String, String>,
-    ) -> Result<Self, Problem> {
-        for (key, text) in annotations {
-            let Some(field) = field_of(key) else { continue };
+        earlier: &Map<String, Value>,
+    ) -> (Map<String, Value>, Option<Problem>) {
+        let (mut given, mut first) = (Map::new(), None);
+        let annotated = annotations.iter().filter_map(|(key, text)| {
             let place = format!("metadata.annotations[{key:?}]");
-            let documents = yaml::documents(text).map_err(|error| Problem::invalid(&place, error))?;
-            let value = documents.into_iter().next().map(|document| document.value).unwrap_or_default();
-            let alone = Map::from_iter([(field.to_owned(), value)]);
-            parse::<Self>(&Value::Object(alone.clone()), &place)?;
-            fields.extend(alone);
+            let field = field_of(key)?;
+            let value = yaml::documents(text)
+                .map(|documents| documents.into_iter().next().map(|it| it.value).unwrap_or_default())
+                .map_err(|error| Problem::invalid(&place, error));
+            Some((field.to_owned(), value, place))
+        });
+        let annotated: Vec<_> = annotated.collect();
+        fields.retain(|field, _| annotated.iter().all(|(other, ..)| other != field));
+        let in_spec = fields.into_iter().map(|(field, value)| (field, Ok(value), "spec".to_owned()));
+        for (field, value, place) in annotated.into_iter().chain(in_spec) {
+            match value.and_then(|value| Self::check(&json!({&field: value}), &place).map(|()| value)) {
+                Ok(value) => drop(given.insert(field, value)),
+                Err(problem) => {
+                    first.get_or_insert(problem);
+                    given.extend(earlier.get(&field).map(|value| (field, value.clone())));
+                }
+            }
         }
-        let controls: Self = parse(&Value::Object(fields), "spec")?;
+        (given, first)
+    }
+
+    fn check(fields: &Value, place: &str) -> Result<(), Problem> {
+        let controls: Self = parse(fields, place)?;
         if controls.timeout.is_some_and(|timeout| !timeout.is_positive()) {
             return Err(Problem::invalid("timeout", "must be longer than zero"));
         }
@@ -213,9 +241,14 @@ impl Controls {
                 compiled.map_err(|cause| Problem::invalid(&format!("health[{index}].{field}"), cause))?;
             }
         }
+        Ok(())
+    }
+
+    /// From what [`Self::given`] gave.
+    pub fn of(given: Map<String, Value>, annotations: &BTreeMap<String, String>) -> Result<Self, Problem> {
         let [reconcile, test, approved, rollback_to] =
             [names::RECONCILE, TEST, APPROVED, ROLLBACK_TO].map(|key| annotations.get(key).cloned());
-        Ok(Self { reconcile, test, approved, rollback_to, ..controls })
+        Ok(Self { reconcile, test, approved, rollback_to, ..parse(&Value::Object(given), "spec")? })
     }
 
     /// A misspelt control would otherwise do nothing in silence.
@@ -277,8 +310,6 @@ fn field_of(annotation: &str) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn read(mut spec: Value, annotations: &[(&str, &str)]) -> Result<Controls, Problem> {
@@ -303,6 +334,16 @@ mod tests {
         let message = read(json!({"timeout": "soon"}), &[]).unwrap_err().to_string();
         assert!(message.starts_with("spec.timeout: "), "{message}");
         assert!(read(json!({"timeout": "-5s"}), &[]).is_err());
+    }
+
+    #[test]
+    fn a_control_that_cannot_be_read_is_as_it_was_and_the_others_count() {
+        let annotations = [("ignore", "[{"), ("drift", "Stricter"), ("suspend", "true")];
+        let annotations = annotations.map(|(key, value)| (format!("parrel.dev/{key}"), value.into())).into();
+        let earlier = json!({"ignore": [{"paths": ["spec.type"]}], "timeout": "1s"});
+        let (given, problem) = Controls::given(Map::new(), &annotations, earlier.as_object().unwrap());
+        assert_eq!(Value::from(given), json!({"ignore": earlier["ignore"], "suspend": true}));
+        assert!(problem.unwrap().message().contains("parrel.dev/drift"));
     }
 
     #[test]

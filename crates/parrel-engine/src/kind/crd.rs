@@ -49,7 +49,7 @@ pub fn crd<K: Kind>(kind: &K) -> Value {
             "listKind": format!("{}List", api.kind),
             "plural": api.plural,
             "singular": api.kind.to_lowercase(),
-            "categories": ["parrel"],
+            "categories": [names::CATEGORY],
         },
         "scope": if api.namespaced { "Namespaced" } else { "Cluster" },
         "conversion": {"strategy": "None"},
@@ -88,6 +88,10 @@ fn schema<T: JsonSchema>() -> Value {
 fn tidy(schema: &mut Schema) {
     for key in ["title", "default", "nullable"] {
         schema.remove(key);
+    }
+    // For the rare field in which a null means something else.
+    if let Some(keeps_null) = schema.remove("x-parrel-keeps-null") {
+        schema.insert("nullable".into(), keeps_null);
     }
     if let Some(Value::Array(choices)) = schema.get_mut("enum") {
         choices.retain(|choice| !choice.is_null());

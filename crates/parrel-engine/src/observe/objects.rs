@@ -59,19 +59,6 @@ impl Observer {
             self.start(Query::labels(names::OWNER), detail, objects)
         }))
     }
-
-    /// Whether a resource other than `owner` has an object that `picks` picks, by group, kind and namespace.
-    pub fn others_have(&self, owner: Owner, picks: impl Fn(&str, &str, Option<&str>) -> bool) -> bool {
-        self.objects.running().iter().any(|shared| {
-            let Objects { group, plural, state, .. } = &*shared.sink;
-            let foreign = |seen: &Observation| seen.owner != Some(owner) && seen.fields.is_some();
-            state
-                .lock()
-                .seen
-                .iter()
-                .any(|(name, (seen, _))| foreign(seen) && picks(group, plural, name.parts().0))
-        })
-    }
 }
 
 fn name_of(id: &ObjectId) -> Name {

@@ -10,9 +10,11 @@ use crate::{
     health::{Health, health, job_failure},
     names,
     owner::{Owner, labelled_owner},
+    plan::is_marked_kept,
 };
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Observation {
     pub uid: Box<str>,
     pub generation: i64,
@@ -23,6 +25,9 @@ pub struct Observation {
     pub fields: Option<Digest>,
     pub terminating: bool,
     pub is_ignored: bool,
+    pub is_marked_kept: bool,
+    /// It is a Job that has not yet been given its `ttlSecondsAfterFinished`.
+    pub awaits_lifetime: bool,
     pub unhealthy: Option<Box<Unhealthy>>,
     pub additions: Box<[Addition]>,
     pub finish: Option<Box<Finish>>,
@@ -49,7 +54,9 @@ impl Finish {
         if job["status"]["completionTime"].is_string() {
             return Some(Self::Succeeded);
         }
-        job_failure(job).filter(|_| !job["spec"]["ttlSecondsAfterFinished"].is_null()).map(Self::Failed)
+        let expires = !job["spec"]["ttlSecondsAfterFinished"].is_null()
+            || job["metadata"]["annotations"][names::WITHHELD_TTL].is_string();
+        job_failure(job).filter(|_| expires).map(Self::Failed)
     }
 }
 
@@ -79,6 +86,8 @@ impl Observation {
             fields: applied_digest(object),
             terminating: !metadata["deletionTimestamp"].is_null(),
             is_ignored: metadata["annotations"][names::ADDON_IGNORE].is_string(),
+            is_marked_kept: is_marked_kept(object),
+            awaits_lifetime: metadata["annotations"][names::WITHHELD_TTL].is_string(),
             unhealthy: match health(group, kind, object) {
                 Health::Healthy => None,
                 Health::Waiting(message) => unhealthy(message, false),

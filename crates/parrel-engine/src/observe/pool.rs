@@ -36,8 +36,4 @@ impl<K: Eq + Hash, S> Pool<K, S> {
         watches.insert(key, Arc::downgrade(&started));
         started
     }
-
-    pub fn running(&self) -> Vec<Arc<Shared<S>>> {
-        self.0.lock().values().filter_map(Weak::upgrade).collect()
-    }
 }

@@ -3,6 +3,7 @@
 mod convert;
 mod health;
 mod hook;
+mod keep;
 mod kinds;
 mod normalize;
 mod order;
@@ -14,14 +15,19 @@ use std::time::SystemTime;
 use hook::Hook;
 pub use hook::{HookDeletion, Moment};
 use jiff::Timestamp;
+pub(crate) use keep::{holds_data, is_keep_key, is_marked_kept};
 pub(crate) use order::Tier;
 use parrel_manifest::{Object, ObjectId};
+use redact::Masked;
 pub(crate) use redact::Secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-pub(crate) use staged::{Planned, Staged, Target, holds_data};
+pub(crate) use staged::{Planned, Staged, Target};
 
-use crate::{Occasion, Problem};
+use crate::{
+    Occasion, Problem,
+    record::{Draft, Memos},
+};
 
 /// The objects that should exist for one resource.
 ///
@@ -37,7 +43,29 @@ pub struct Plan {
     converts: bool,
     adoptions: Vec<(ObjectId, Evidence)>,
     replaceable: Vec<ObjectId>,
+    kept: Vec<ObjectId>,
+    inherited: Vec<Object>,
+    masked: Masked,
     about: About,
+}
+
+/// Says that a plan goes on from another tool's installation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Takeover {
+    /// The least number that the revision may have.
+    pub revision: u32,
+    /// The plan is what that tool has installed, so nothing is left to run.
+    pub is_unchanged: bool,
+}
+
+/// The objects in which another tool records an installation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FormerRecords {
+    /// Of a kind in the core group.
+    pub plural: String,
+    pub namespace: String,
+    pub selector: String,
 }
 
 /// What it takes for a live object to be adopted unasked.
@@ -74,6 +102,18 @@ pub(crate) struct About {
     pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Secrets::is_empty")]
     pub concealed: Secrets,
+    #[serde(skip_serializing_if = "Memos::is_empty")]
+    pub memos: Memos,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub takeover: Option<Takeover>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub supersedes: Vec<FormerRecords>,
+}
+
+impl About {
+    pub fn draft(&self) -> Draft {
+        Draft { occasion: self.occasion, memos: self.memos.clone() }
+    }
 }
 
 impl Plan {
@@ -115,6 +155,35 @@ impl Plan {
     /// to one that holds data, nor in order to adopt it.
     pub fn allow_replacing(&mut self, object: &Object) {
         self.replaceable.push(object.id());
+    }
+
+    /// Says that `object` holds data or opens it, so that it stays on prune and uninstall. Unlike the annotation
+    /// `parrel.dev/keep` in its manifest, this does not make it another object, and so causes no revision.
+    pub fn keep(&mut self, object: &Object) {
+        self.kept.push(object.id());
+    }
+
+    /// Says that this plan upgrades another tool's installation, and that its revision has at least this number.
+    pub fn take_over(&mut self, revision: u32) {
+        self.about.takeover = Some(Takeover { revision, is_unchanged: false });
+    }
+
+    /// As [`Self::take_over`], for a plan that is just what that tool has installed. No hook runs, and a Job that
+    /// has gone is not made again.
+    pub fn take_over_unchanged(&mut self, revision: u32) {
+        self.about.takeover = Some(Takeover { revision, is_unchanged: true });
+    }
+
+    /// Has a live object of the installation that is taken over pruned, unless the plan has it too.
+    pub fn inherit(&mut self, live: Object) {
+        self.inherited.push(live);
+    }
+
+    /// Has the Secrets or `ConfigMaps` that `selector` selects deleted when this plan becomes healthy. They are
+    /// another tool's records of the same objects, with which it could still delete them.
+    pub fn supersede(&mut self, plural: &str, namespace: &str, selector: &str) {
+        let [plural, namespace, selector] = [plural, namespace, selector].map(String::from);
+        self.about.supersedes.push(FormerRecords { plural, namespace, selector });
     }
 
     /// Makes the objects added from here on wait until all those added so far are healthy.
@@ -171,6 +240,11 @@ impl Plan {
     /// plan's own Secrets always are.
     pub fn conceal(&mut self, secret: &Value) {
         self.about.concealed.add_leaves(secret);
+    }
+
+    /// As [`Self::conceal`], while the plan is checked or shown. The text is not stored, so it may be large.
+    pub fn mask(&mut self, secret: String) {
+        self.masked.0.push(secret);
     }
 
     /// Keeps a value for the kind's [status](crate::Report::note).

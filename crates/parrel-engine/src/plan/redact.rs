@@ -17,6 +17,16 @@ impl std::fmt::Debug for Secrets {
     }
 }
 
+/// Texts to hide, whose forms are made only when there is something to hide them in.
+#[derive(Default)]
+pub struct Masked(pub Vec<String>);
+
+impl std::fmt::Debug for Masked {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} secrets", self.0.len())
+    }
+}
+
 impl Secrets {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

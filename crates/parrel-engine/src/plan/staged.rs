@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    About, Evidence, Hook, HookDeletion, Moment, Plan, Tier,
+    About, Evidence, Hook, HookDeletion, Moment, Plan, Tier, holds_data,
     kinds::Kinds,
     normalize::normalize,
     order::{self, Place},
-    redact::Secrets,
+    redact::{Masked, Secrets},
 };
 use crate::{Problem, digest::Digest, kind::World, names, owner::owner_of, problem::Retry};
 
@@ -30,6 +30,9 @@ pub struct Target {
     pub keep: bool,
     /// A Namespace that only has to exist: one that is someone else's is used as it is.
     pub if_absent: bool,
+    /// For a Job, the digest of what it runs. It runs again only when that changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<Digest>,
 }
 
 impl Target {
@@ -103,6 +106,9 @@ pub struct Staged {
     /// In the order in which they run.
     pub hooks: Vec<Planned>,
     pub about: About,
+    /// What another tool installed and the plan lacks, with each object's UID.
+    pub inherited: Vec<(Target, Box<str>)>,
+    masked: Masked,
 }
 
 impl Staged {
@@ -110,7 +116,18 @@ impl Staged {
         if plan.converts {
             plan.convert();
         }
-        let Plan { objects, hooks, namespace, adoptions, replaceable, mut about, .. } = plan;
+        let Plan {
+            objects,
+            hooks,
+            namespace,
+            adoptions,
+            replaceable,
+            kept,
+            inherited,
+            masked,
+            mut about,
+            ..
+        } = plan;
         if objects.is_empty() && hooks.iter().all(|(hook, _)| hook.moments == [Moment::Test]) {
             return Err(Problem::new(
                 "EmptyPlan",
@@ -123,6 +140,7 @@ impl Staged {
             kinds: Kinds::new(world, objects.iter().map(|(_, it)| it).chain(hooks.iter().map(|(_, it)| it))),
             adoptions,
             replaceable,
+            kept,
             warnings: &mut about.warnings,
         };
         let mut objects = stager.distinct(objects)?;
@@ -139,18 +157,21 @@ impl Staged {
         objects.sort_by_key(|planned| planned.target.stage);
 
         let hooks = stager.hooks(hooks)?;
+        let is_planned = |live: &&Object| objects.iter().chain(&hooks).any(|it| it.target.id == live.id());
+        let inherited =
+            inherited.iter().filter(|it| !is_planned(it)).filter_map(|it| stager.inherited(it)).collect();
         for moment in hooks.iter().flat_map(|planned| &planned.hook).flat_map(|hook| &hook.moments) {
             if !about.moments.contains(moment) {
                 about.moments.push(*moment);
             }
         }
-        Ok(Self { objects, hooks, about })
+        Ok(Self { objects, hooks, about, inherited, masked })
     }
 
     /// From what [`Self::stored`] gave.
     pub fn restored(stored: Vec<Planned>, about: About) -> Self {
         let (hooks, objects) = stored.into_iter().partition(|planned| planned.hook.is_some());
-        Self { objects, hooks, about }
+        Self { objects, hooks, about, inherited: Vec::new(), masked: Masked::default() }
     }
 
     pub fn stored(&self) -> Vec<&Planned> {
@@ -174,6 +195,7 @@ impl Staged {
 
     pub fn secrets(&self) -> Secrets {
         let mut secrets = self.about.concealed.clone();
+        self.masked.0.iter().for_each(|secret| secrets.add(secret));
         for secret in self.stored().into_iter().filter(|planned| planned.target.id.is("", "Secret")) {
             secrets.add_data(&secret.body());
         }
@@ -185,13 +207,16 @@ impl Staged {
     }
 }
 
-/// Whether deleting the object could destroy what Parrel never made.
-pub fn holds_data(id: &ObjectId, body: &Value) -> bool {
-    body["metadata"]["annotations"][names::KEEP] == "true"
-        || body["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
-        || id.is("apiextensions.k8s.io", "CustomResourceDefinition")
-        || (id.group.is_empty()
-            && ["Namespace", "PersistentVolume", "PersistentVolumeClaim"].contains(&id.kind.as_str()))
+/// What a Job runs: its spec without its Pods' labels, and without the fields that may change while it exists.
+fn work_of(job: &Value) -> Digest {
+    let mut spec = job["spec"].clone();
+    let mutable =
+        ["activeDeadlineSeconds", "backoffLimit", "parallelism", "suspend", "ttlSecondsAfterFinished"];
+    if let Some(fields) = spec.as_object_mut() {
+        fields.retain(|name, _| !mutable.contains(&name.as_str()) && name != "template");
+    }
+    let template = &job["spec"]["template"];
+    Digest::of(&(spec, &template["spec"], &template["metadata"]["annotations"]))
 }
 
 fn is_bare_namespace(object: &Object) -> bool {
@@ -210,6 +235,7 @@ struct Stager<'a> {
     kinds: Kinds<'a>,
     adoptions: Vec<(ObjectId, Evidence)>,
     replaceable: Vec<ObjectId>,
+    kept: Vec<ObjectId>,
     warnings: &'a mut Vec<String>,
 }
 
@@ -271,26 +297,43 @@ impl Stager<'_> {
         Ok(planned)
     }
 
-    fn planned(&mut self, mut object: Object, place: Place, hook: Option<Hook>) -> Result<Planned, Problem> {
-        let target = Target {
+    fn target(&mut self, object: &Object, place: Place) -> Result<Target, Problem> {
+        Ok(Target {
             id: object.id(),
             api_version: object.api_version().into(),
-            plural: self.kinds.served(&object)?.plural,
+            plural: self.kinds.served(object)?.plural,
             stage: place.stage,
             needed_by: place.needed_by,
             content: Digest::of(object.body()),
             keep: holds_data(&object.id(), object.body()),
-            if_absent: is_bare_namespace(&object),
-        };
-        object.set_label(names::OWNER, &owner_of(self.resource).to_string());
-        object.set_annotation(names::OWNER, &self.resource.to_string());
-        object.set_annotation(names::CONTENT, &target.content.to_string());
-        let body = serde_json::value::to_raw_value(object.body()).map_err(Problem::invalid_manifest)?;
+            if_absent: is_bare_namespace(object),
+            work: object.is("batch", "Job").then(|| work_of(object.body())),
+        })
+    }
+
+    /// Nothing if its kind has gone, since the object then has too.
+    fn inherited(&mut self, live: &Object) -> Option<(Target, Box<str>)> {
+        let stage = Tier::of(live.group(), live.kind(), live.body()).stage(0);
+        let target = self.target(live, Place { stage, needed_by: u16::MAX }).ok()?;
+        Some((target, live.body()["metadata"]["uid"].as_str()?.into()))
+    }
+
+    fn planned(&mut self, mut object: Object, place: Place, hook: Option<Hook>) -> Result<Planned, Problem> {
+        let mut target = self.target(&object, place)?;
         let is_this = |id: &ObjectId| {
             let namespace = id.namespace.as_deref().unwrap_or(self.default_namespace);
             let in_place = target.id.namespace.as_deref().is_none_or(|it| it == namespace);
             id.name == target.id.name && id.is(&target.id.group, &target.id.kind) && in_place
         };
+        if !target.keep && self.kept.iter().any(is_this) {
+            // The mark is on the object too, in case the record is lost.
+            object.set_annotation(names::KEEP, "true");
+            target.keep = true;
+        }
+        object.set_label(names::OWNER, &owner_of(self.resource).to_string());
+        object.set_annotation(names::OWNER, &self.resource.to_string());
+        object.set_annotation(names::CONTENT, &target.content.to_string());
+        let body = serde_json::value::to_raw_value(object.body()).map_err(Problem::invalid_manifest)?;
         let adoptions = self.adoptions.iter().filter(|(id, _)| is_this(id));
         let adoptable = adoptions.map(|(_, evidence)| evidence.clone()).collect();
         let is_replaceable = !target.keep && self.replaceable.iter().any(is_this);

@@ -8,11 +8,13 @@ use serde_json::Value;
 use super::{
     Pass, concurrently,
     deadlock::silent_registration,
-    object::{Title, creation, declared_endpoint, fixed_fields, needs_replacing, update},
+    job,
+    object::{Title, creation, declared_endpoint, fixed_fields, update},
 };
 use crate::{
     Problem,
     cluster::{ApiError, Detail, Mode, Patch},
+    names,
     observe::selects,
     owner::Listed,
     plan::{Planned, Staged, Target},
@@ -23,6 +25,8 @@ use crate::{
 pub enum Finding {
     Absent,
     Ours,
+    /// It is ours, and has the plan's content already.
+    InPlace,
     Adoptable,
     Borrowed,
     /// It depends on an earlier stage, and is checked before its own.
@@ -149,21 +153,23 @@ impl Pass {
             .map_err(Refusal::Ours)?;
         let finding = match title {
             Title::Borrowed => return Ok(Finding::Borrowed),
+            Title::Ours if live["metadata"]["annotations"][names::CONTENT] == target.content.to_string() => {
+                Finding::InPlace
+            }
             Title::Ours => Finding::Ours,
             Title::Adopted => Finding::Adoptable,
         };
         if self.is_ignored(&live) {
             return Ok(finding);
         }
+        let declared = job::body(planned, entry, Some(&live));
         self.check_stored_data(planned, &declared, &live).await?;
         let rules = self.rules(&declared, &live, target, entry, title).await?;
         let mut update = update(&declared, &live, &rules, &self.resource.id);
-        if needs_replacing(target, entry, &live, &update) {
-            self.check_successor(planned).await?;
-        } else if update.is_needed(None)
+        if update.is_needed(None)
             && let Err(error) = self.dry_run(target, &update.body(None)).await
         {
-            if self.may_replace(planned, title, &error) {
+            if self.may_replace(planned, entry, &live, title, &error) {
                 let old_pods = &live["spec"]["template"]["metadata"]["labels"];
                 if target.id.is("apps", "StatefulSet") && !selects(&declared["spec"]["selector"], old_pods) {
                     let cause = "spec.selector: field is immutable, and a new StatefulSet would not select the old one's Pods; delete it first";

@@ -19,6 +19,7 @@ use super::{
 use crate::{
     Problem,
     cluster::builtin,
+    fields::Difference,
     observe::ObjectWatch,
     plan::{Planned, Staged},
     problem::{Retry, first_few},
@@ -91,10 +92,12 @@ impl Pass {
         stage.retain(|index| {
             self.watch_of(self.record.inventory[*index].id()).is_some_and(ObjectWatch::is_listed)
         });
-        self.note_finished_jobs(&stage);
+        if self.note_finished_jobs(&stage) {
+            self.save(None).await?;
+        }
 
         let mut due = Vec::new();
-        for index in stage {
+        for &index in &stage {
             let entry = &self.record.inventory[index];
             match self.memory.tallies.paused_until(entry.id()) {
                 _ if self.is_left_alone(entry) => {}
@@ -140,6 +143,10 @@ impl Pass {
                 }
                 Err(refusal) => complete &= self.note_refusal(index, refusal, planned, &staged) || is_repair,
             }
+        }
+        if self.note_finished_jobs(&stage) {
+            self.save(None).await?;
+            self.look_again_at(Instant::now());
         }
         if !adopted.is_empty() {
             events.push(Event::normal("Adopted", format!("took over {}", first_few(adopted, 10, ", "))));
@@ -240,6 +247,8 @@ impl Pass {
         let newly_conceded: Vec<_> =
             conceded.iter().filter(|contest| !entry.conceded.contains(contest)).cloned().collect();
         let concessions_changed = entry.conceded != conceded;
+        let has_ended = entry.finish.is_some();
+        entry.finish.take_if(|_| matches!(change, Change::Created));
         entry.applied = Some(applied);
         entry.conceded = conceded;
         if entry.hint == Hint::AutoscalerInDoubt {
@@ -254,7 +263,9 @@ impl Pass {
         if concessions_changed {
             self.record_changed();
         }
+        let is_lifetime = |it: &Difference| it.path.names() == ["spec", "ttlSecondsAfterFinished"];
         let differences = match change {
+            Change::Updated(differences) if has_ended && differences.iter().all(is_lifetime) => return None,
             Change::Created if is_repair => Vec::new(),
             Change::Updated(differences) if is_repair && !differences.is_empty() => differences,
             _ => {
@@ -270,17 +281,21 @@ impl Pass {
         Some(Event::warning("Repaired", format!("{id}: {}", describe_drift(&differences))))
     }
 
-    /// A Job that has finished may expire at any moment, so its end goes into the record at once.
-    fn note_finished_jobs(&mut self, stage: &[usize]) {
+    /// Puts the ends of Jobs into the record. Returns whether one of them is to get its lifetime, which it may only
+    /// once the record is saved.
+    fn note_finished_jobs(&mut self, stage: &[usize]) -> bool {
+        let mut is_awaited = false;
         for &index in stage {
             let entry = &self.record.inventory[index];
             let watch = self.watch_of(entry.id()).filter(|_| entry.target.is_job());
             let finish = watch.and_then(|watch| watch.take_finish(entry.id(), entry.target.content));
             if finish.is_some() && entry.finish != finish && entry.hint != Hint::Rerun {
+                is_awaited |= self.observed(entry.id()).is_some_and(|seen| seen.awaits_lifetime);
                 self.record.inventory[index].finish = finish;
                 self.record_changed();
             }
         }
+        is_awaited
     }
 
     pub(super) async fn current_plan(&mut self) -> Result<Arc<Staged>, Problem> {

@@ -3,36 +3,22 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use serde_json::Value;
-use tokio::{
-    runtime::Handle,
-    task,
-    time::{self, Instant},
-};
+use tokio::time::Instant;
 
 use super::{
-    Pass, RecordSync,
-    check::Finding,
-    reservations::Reservation,
-    resource::Finalizer,
-    tally::Tallies,
-    world::{LiveWorld, Questions},
+    Pass, check::Finding, planning::Attempt, reservations::Reservation, resource::Finalizer, tally::Tallies,
 };
 use crate::{
-    Moment, Occasion, Problem,
+    Moment, Problem,
     digest::Digest,
-    kind::{Controls, History},
+    kind::Controls,
+    observe::Finish,
     plan::Staged,
-    problem::Retry,
-    record::{Entry, Hint, Outcome, Packed, Remembered, Revision, Role, Step},
+    record::{Entry, Hint, Outcome, Packed, Revision, Role, Step},
 };
 
 /// The clock of timers stands still while a machine is suspended, and that of certificates does not.
 const LONGEST_SLEEP: Duration = Duration::from_hours(1);
-
-/// How often drift is looked for, in memory, while a plan is slow to come.
-const REPAIR_PACE: Duration = Duration::from_secs(1);
 
 impl Pass {
     /// Does nothing unless an input changed or a retry is due.
@@ -80,91 +66,56 @@ impl Pass {
     }
 
     async fn revise(&mut self) -> Result<Option<Reservation>, Problem> {
-        let input = self.resource.input();
-        self.adopt_controls(self.kind.controls(&input)?);
+        self.read_controls()?;
         if self.memory.controls.suspend {
             return Ok(None);
         }
-        let spec = self.kind.own_spec(input.spec);
-        let planned = self.plan_for_its_occasion(&spec).await;
-        if self.roll_back_if_asked(planned.as_ref().ok().map(|(.., attempt)| *attempt)).await? {
+        let planned = self.attempt(&self.kind.own_spec(self.resource.input().spec)).await;
+        if self.roll_back_if_asked(planned.as_ref().ok()).await? {
             return Ok(None);
         }
-        let (staged, remembered, attempt) = planned.map_err(|problem| {
+        let attempt = planned.map_err(|problem| {
             // What it lacks may be what a dependency brings.
             self.check_dependencies().err().filter(|_| problem.reason() != "InvalidSpec").unwrap_or(problem)
         })?;
-        let digest = staged.digest();
-        if self.record.rejected.take_if(|rejected| rejected.attempt != attempt).is_some() {
+        let digest = attempt.staged.digest();
+        if self.record.rejected.take_if(|rejected| rejected.attempt != attempt.digest).is_some() {
             self.record_changed();
         }
         let is_rejected = self.record.rejected.is_some();
-        if let Some(current) =
-            self.record.revisions.last_mut().filter(|current| current.stands_for(digest, attempt))
-        {
-            let has_moved_on = (&current.about.hold, &current.about.restarts)
-                != (&staged.about.hold, &staged.about.restarts);
-            (current.attempt, current.about) = (attempt, staged.about);
+        if let Some(current) = self.record.current().filter(|it| it.stands_for(digest, attempt.digest)) {
+            let about = &attempt.staged.about;
+            let has_moved_on =
+                (&current.about.hold, &current.about.restarts) != (&about.hold, &about.restarts);
+            if self.record.refresh(attempt.staged, attempt.digest) | self.record.proposal.take().is_some() {
+                self.record_changed();
+            }
             if has_moved_on {
                 self.save(None).await?;
             }
         } else if !is_rejected {
-            return self.start(staged, attempt, remembered).await.map(Some);
+            return self.start(attempt).await.map(Some);
         }
-        if !is_rejected && self.record.remembered != remembered {
-            self.record.remembered = remembered;
+        if !is_rejected && self.record.remembered != attempt.remembered {
+            self.record.remembered = attempt.remembered;
             self.record_changed();
         }
         self.set_finalizer(Finalizer::Hold).await.map(|()| None)
     }
 
-    /// A plan that depends on its revision's number would differ each time. So it is made as the rejected revision
-    /// and as the current one, and as the next only if it is neither. Also returns the digest of the attempt.
-    pub(super) async fn plan_for_its_occasion(
-        &mut self,
-        spec: &Value,
-    ) -> Result<(Staged, Remembered, Digest), Problem> {
-        let rejected = self
-            .record
-            .rejected
-            .as_ref()
-            .and_then(|it| self.record.revisions.iter().find(|revision| revision.number == it.revision));
-        let mut earlier: Vec<_> = self
-            .record
-            .current()
-            .into_iter()
-            .chain(rejected)
-            .filter_map(|revision| revision.about.occasion)
-            .collect();
-        let next =
-            Occasion { revision: self.next_number(), is_upgrade: self.record.last_healthy().is_some() };
-        loop {
-            let occasion = earlier.pop();
-            let (staged, remembered) = match self.make_plan(occasion.unwrap_or(next)).await {
-                // A chart may refuse on install what it allows on upgrade.
-                Err(problem) if occasion.is_some() && problem.retry() == Retry::Never => continue,
-                outcome => outcome?,
-            };
-            let (digest, controls) = (staged.digest(), &self.memory.controls);
-            let attempt = Digest::of(&(digest, spec, controls));
-            let is_known = self.record.rejected.as_ref().is_some_and(|rejected| rejected.attempt == attempt)
-                || self.record.current().is_some_and(|current| current.stands_for(digest, attempt));
-            if is_known || occasion.is_none() || staged.about.occasion.is_none() {
-                return Ok((staged, remembered, attempt));
-            }
+    /// A control that cannot be read stalls the resource. Repair goes on, with the value that the control last had.
+    fn read_controls(&mut self) -> Result<(), Problem> {
+        let input = self.resource.input();
+        let (given, problem) = self.kind.given_controls(&input, &self.record.controls);
+        self.adopt_controls(Controls::of(given.clone(), &input.annotations)?);
+        let mut repair = given;
+        repair.retain(|field, _| Controls::OF_REPAIR.contains(&field.as_str()));
+        if std::mem::replace(&mut self.record.controls, repair) != self.record.controls
+            && self.record.current().is_some()
+        {
+            self.record_changed();
         }
-    }
-
-    fn next_number(&self) -> u32 {
-        // Status remembers the count when the record has been lost.
-        let reported =
-            || self.resource.status()["revision"].as_u64().and_then(|number| number.try_into().ok());
-        self.record
-            .current()
-            .map(|current| current.number)
-            .or_else(reported)
-            .unwrap_or(0u32)
-            .saturating_add(1)
+        problem.map_or(Ok(()), Err)
     }
 
     fn adopt_controls(&mut self, controls: Controls) {
@@ -184,86 +135,31 @@ impl Pass {
         if controls.timeout() != self.memory.controls.timeout() {
             self.memory.deadline = None;
         }
-        (self.memory.controls, self.memory.controls_known) = (controls, true);
+        self.memory.controls = controls;
     }
 
-    /// On a thread of its own: a kind may be slow, and a panic in it costs only this resource.
-    async fn make_plan(&mut self, occasion: Occasion) -> Result<(Staged, Remembered), Problem> {
-        let world = LiveWorld {
-            engine: self.engine.clone(),
-            client: self.actor.clone(),
-            is_preview: self.is_preview,
-            runtime: Handle::current(),
-            owner: self.owner,
-            questions: Mutex::<Questions>::default(),
-        };
-        let (kind, input) = (self.kind.clone(), self.resource.input());
-        let mut history = History {
-            occasion,
-            occasion_matters: false,
-            expires: None,
-            reached: self.record.reached().map(Into::into),
-            notes: self.record.current().map(|current| current.about.notes.clone()).unwrap_or_default(),
-            reached_notes: self
-                .record
-                .last_healthy()
-                .map(|healthy| healthy.about.notes.clone())
-                .unwrap_or_default(),
-            timeout: self.memory.controls.timeout(),
-            adopts: false,
-            remembered: self.record.remembered.clone(),
-        };
-        let mut planning = task::spawn_blocking(move || {
-            let staged = kind.stage(input, &world, &mut history);
-            (staged.map(|staged| (staged, history.remembered)), world.questions.into_inner(), history.expires)
-        });
-        let planned = loop {
-            match time::timeout(REPAIR_PACE, &mut planning).await {
-                Ok(planned) => break planned,
-                Err(_) => self.repair_meanwhile().await,
-            }
-        };
-        let (staged, questions, expires) = planned.map_err(|_| {
-            Problem::new("InternalError", "the kind's code panicked; the operator's log has the place")
-        })?;
-        (self.memory.questions, self.memory.plan_expires) = (questions, expires);
-        staged
-    }
-
-    /// The rest of the pass meets any problem again, and reports it. After a refusal, an object may have been deleted
-    /// to make way for the new plan.
-    async fn repair_meanwhile(&mut self) {
-        let is_settled = self.record.current().is_some_and(|current| current.outcome == Outcome::Healthy);
-        let makes_way = self.memory.refusal.as_ref().is_some_and(|it| it.retry() == Retry::Never);
-        if is_settled && !makes_way && !self.is_preview && self.sync != RecordSync::Unknown {
-            let _ = Box::pin(self.converge()).await;
-            (self.problems, self.unrepaired) = (Vec::new(), Vec::new());
-        }
-    }
-
-    async fn start(
-        &mut self,
-        staged: Staged,
-        attempt: Digest,
-        remembered: Remembered,
-    ) -> Result<Reservation, Problem> {
+    async fn start(&mut self, mut attempt: Attempt) -> Result<Reservation, Problem> {
         self.check_dependencies()?;
-        let reservation = self.reserve(&staged);
+        let reservation = self.reserve(&attempt.staged);
         // A lasting refusal goes first, or two resources that are both refused would take turns in status.
-        let findings = self.check(&staged).await.map_err(|problem| staged.redact(problem))?;
+        let findings = Box::pin(self.check_attempt(&mut attempt)).await?;
         let reservation = reservation?;
         self.set_finalizer(Finalizer::Hold).await?;
-        let has_generated =
-            std::mem::replace(&mut self.record.remembered, remembered) != self.record.remembered;
+        let Attempt { staged, remembered, digest, .. } = attempt;
         if let Some(pending) = self.unapproved(&staged) {
             // What is approved must be planned the same again.
-            if has_generated {
+            let proposal = staged.about.occasion.map(|_| Box::new((staged.digest(), staged.about.draft())));
+            if self.record.proposal != proposal || self.record.remembered != remembered {
+                (self.record.proposal, self.record.remembered) = (proposal, remembered);
                 self.record_changed();
             }
             return Err(self.await_approval(pending));
         }
-        let moments = self.moments_around(&staged, &findings);
-        let packed = self.begin(staged, attempt, None, moments);
+        self.record.remembered = remembered;
+        self.add_witness().await?;
+        let (moments, has_run) =
+            (self.moments_around(&staged, &findings), self.changes_nothing(&staged, &findings));
+        let packed = self.begin(staged, digest, None, moments);
         for index in 0..self.record.inventory.len() {
             let entry = &self.record.inventory[index];
             let failed = self
@@ -271,12 +167,17 @@ impl Pass {
                 .is_some_and(|seen| seen.unhealthy.as_ref().is_some_and(|it| it.failed));
             let entry = &mut self.record.inventory[index];
             match findings.get(entry.id()) {
+                Some(Finding::Absent) if has_run && entry.target.is_job() => {
+                    entry.finish = Some(Finish::Succeeded);
+                }
                 Some(Finding::Absent) => entry.hint = Hint::Absent,
                 Some(Finding::Unchecked) => entry.hint = Hint::Unchecked,
                 Some(Finding::Adoptable) => entry.adopted = true,
                 Some(Finding::Borrowed) => entry.role = Role::Borrowed,
-                Some(Finding::Ours) | None if failed && entry.target.is_job() => entry.hint = Hint::Rerun,
-                Some(Finding::Ours) | None => {}
+                Some(Finding::Ours | Finding::InPlace) | None if failed && entry.target.is_job() => {
+                    entry.hint = Hint::Rerun;
+                }
+                Some(Finding::Ours | Finding::InPlace) | None => {}
             }
         }
         self.save(Some(&packed)).await?;
@@ -303,7 +204,7 @@ impl Pass {
         restores: Option<u32>,
         moments: &[Moment],
     ) -> Packed {
-        let number = self.next_number();
+        let number = self.next_number().max(staged.about.takeover.map_or(0, |takeover| takeover.revision));
         let packed = Packed::plan(&staged.stored());
         if self.record.current().is_some_and(|current| matches!(current.outcome, Outcome::Failed(_))) {
             self.record.hooks.retain(|run| run.step == Step::Over);

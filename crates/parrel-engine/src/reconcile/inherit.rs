@@ -12,19 +12,21 @@ impl Pass {
         if earlier.resource == holder.resource {
             return Ok(());
         }
-        self.record.orphaned = false;
+        (self.record.orphaned, self.record.has_witness) = (false, false);
+        self.record.controls.clear();
         if self.record.hook_run(Moment::is_of_uninstall).is_some() {
             // It was cut off half uninstalled, so its revision no longer says what is there.
             self.record.forget_revisions();
         }
         let is_restored = earlier.home != holder.home && !earlier.home.is_empty() && !holder.home.is_empty();
-        if self.record.remembered.is_empty() {
+        if !self.record.holds_secrets() {
             return Ok(());
         }
         if !is_restored && !self.data_survives().await? {
-            self.record.remembered.clear();
             // Its plans hold the same secrets, and a rollback would apply one.
             self.record.forget_revisions();
+            self.record.remembered.clear();
+            (self.record.bequest, self.record.proposal, self.record.rejected) = Default::default();
         }
         self.record_changed();
         Ok(())

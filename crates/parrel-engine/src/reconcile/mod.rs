@@ -4,9 +4,11 @@
 //! because each step starts from the record and the cluster, and a pass that finds nothing to do sends nothing.
 
 mod approval;
+mod arrival;
 mod backoff;
 mod check;
 mod checked;
+mod claims;
 mod converge;
 mod deadlock;
 mod decide;
@@ -15,7 +17,9 @@ mod dependencies;
 mod events;
 mod hooks;
 mod inherit;
+mod job;
 mod object;
+mod planning;
 mod preview;
 mod rebuild;
 mod remove;
@@ -23,13 +27,17 @@ mod report;
 mod reservations;
 mod resource;
 mod restart;
+mod retention;
+mod rivals;
 mod rollback;
 mod settle;
 mod stored_data;
+mod supersede;
 mod tally;
 mod tenant;
 mod uninstall;
 mod verdict;
+mod witness;
 mod world;
 mod write;
 
@@ -39,7 +47,7 @@ use backoff::Backoff;
 pub use dependencies::Dependencies;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use jiff::Timestamp;
-use parrel_manifest::ObjectId;
+use parrel_manifest::{Object, ObjectId};
 pub use preview::Reader;
 pub use reservations::Reservations;
 pub use resource::Snapshot;
@@ -80,10 +88,9 @@ pub struct Engine {
 pub struct Memory {
     uid: Box<str>,
     record: Option<Record>,
-    /// The last that could be read.
     controls: Controls,
-    /// Until they have been read once, any write might go against a `suspend` or an `ignore`.
-    controls_known: bool,
+    /// The witness could not be made, and is not tried again until a restart.
+    lacks_witness: bool,
     /// The inputs for which `refusal` is the answer.
     decided: Option<Digest>,
     /// Why those inputs did not become a revision.
@@ -138,6 +145,8 @@ struct Pass {
     /// For its objects and its facts.
     actor: Client,
     is_preview: bool,
+    /// For a preview: objects that would be applied together with the resource.
+    given: Arc<[Object]>,
     is_home_going: OnceCell<bool>,
     kind: AnyKind,
     resource: Arc<Snapshot>,
@@ -198,6 +207,7 @@ impl Pass {
             owner: resource.owner,
             actor: actor.keeping_warnings(),
             is_preview: false,
+            given: Arc::default(),
             is_home_going: OnceCell::new(),
             engine,
             client,
@@ -260,7 +270,11 @@ impl Pass {
             if self.sync == RecordSync::Unknown {
                 return Ok(());
             }
-            if self.memory.controls.suspend || !self.memory.controls_known {
+            if self.record.current().is_some() && self.resource.has_finalizer() {
+                let added = self.add_witness().await;
+                self.unrepaired.extend(added.err());
+            }
+            if self.memory.controls.suspend {
                 (self.memory.deadline, self.memory.hook_since) = (None, None);
                 return self.watch_inventory().await;
             }

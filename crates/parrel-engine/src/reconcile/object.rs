@@ -5,17 +5,17 @@ use std::sync::Arc;
 use parrel_manifest::ObjectId;
 use serde_json::Value;
 
-use super::Pass;
+use super::{Pass, rivals::Claim};
 use crate::{
     Problem,
     cluster::{ApiError, Detail, Endpoint, Query, builtin::is_scalable},
-    fields::{Cause, Rules, Scaler, Update, scaler},
+    fields::{Rules, Scaler, Update, scaler},
     kind::Drift,
     names,
     observe::{ObjectWatch, Observation, Observer},
     owner::{Listed, Standing, names_resource, standing},
-    plan::{Planned, Target},
-    record::{Entry, Hint, Role},
+    plan::{Planned, Target, is_marked_kept},
+    record::{Entry, Hint},
 };
 
 /// By what right a live object may be written.
@@ -36,9 +36,22 @@ impl Pass {
         Some(self.watch_of(id)?.get(id)?.0)
     }
 
-    pub(super) fn may_replace(&self, planned: &Planned, title: Title, refusal: &ApiError) -> bool {
+    /// A Job cannot be changed, so a changed one is always made again. A repair never does that.
+    pub(super) fn may_replace(
+        &self,
+        planned: &Planned,
+        entry: Option<&Entry>,
+        live: &Value,
+        title: Title,
+        refusal: &ApiError,
+    ) -> bool {
+        let applied = entry.and_then(|entry| entry.applied.as_ref());
+        let is_repair = applied
+            .is_some_and(|it| it.content == planned.target.content && live["metadata"]["uid"] == *it.uid)
+            || live["metadata"]["annotations"][names::CONTENT] == planned.target.content.to_string();
         let is_allowed = planned.is_replaceable || (self.memory.controls.replace && !planned.target.keep);
-        is_allowed && title == Title::Ours && refusal.is_immutable()
+        let is_expendable = is_allowed && title == Title::Ours && !is_marked_kept(live);
+        refusal.is_immutable() && (is_expendable || (planned.target.is_job() && !is_repair))
     }
 
     pub(super) fn is_ignored(&self, live: &Value) -> bool {
@@ -114,28 +127,23 @@ impl Pass {
             Standing::Foreign => {
                 format!("exists and was not made for this resource; set {how_to_adopt} to take it over")
             }
-            Standing::Rival { owner, name } => {
-                let record = match owner {
-                    Some(owner) => self.engine.store.peek(&self.client, owner).await?,
-                    None => None,
-                };
-                let wanted = record
-                    .iter()
-                    .flat_map(|record| record.with_role(Role::Wanted).chain(record.with_role(Role::Hook)))
-                    .find(|entry| entry.id() == id);
-                if wanted.is_some_and(|entry| !entry.target.if_absent) {
-                    // The kind would have liked to label it, but can live in it as it is.
-                    if id.is("", "Namespace") && planned.may_adopt(live) {
-                        return Ok(Title::Borrowed);
-                    }
-                    format!("belongs to {name}")
-                } else if adopt || wanted.is_some() {
-                    // A Namespace that the other only needs to exist can as well be ours.
-                    return Ok(Title::Adopted);
-                } else {
+            Standing::Rival { owner, name } => match self.claim_of(owner, &name, id).await? {
+                // The kind would have liked to label it, but can live in it as it is.
+                Claim::Wanted | Claim::Unknown if id.is("", "Namespace") && planned.may_adopt(live) => {
+                    return Ok(Title::Borrowed);
+                }
+                Claim::Wanted => format!("belongs to {name}"),
+                Claim::Unknown => format!(
+                    "belongs to {name}, and this operator cannot tell whether that still wants it; if it does not, \
+                     remove the label and the annotation {}",
+                    names::OWNER
+                ),
+                Claim::Existence => return Ok(Title::Adopted),
+                Claim::None if adopt => return Ok(Title::Adopted),
+                Claim::None => {
                     format!("belongs to {name}, which no longer wants it; set {how_to_adopt} to take it over")
                 }
-            }
+            },
         };
         Err(Problem::new("OwnershipConflict", format!("{} {cause}", planned.subject())).retry_slowly())
     }
@@ -206,23 +214,6 @@ pub fn update<'a>(declared: &Value, live: &'a Value, rules: &Rules, resource: &O
         names_resource(owner, live, resource) || (rules.adopting && owner["controller"] == true)
     });
     update
-}
-
-/// A Job cannot be changed, so a changed one is deleted and made again.
-pub fn needs_replacing(target: &Target, entry: Option<&Entry>, live: &Value, update: &Update) -> bool {
-    let is_current = entry.is_some_and(|entry| {
-        entry.applied.as_ref().is_some_and(|applied| {
-            applied.content == target.content && live["metadata"]["uid"] == *applied.uid
-        })
-    });
-    let differs = match live["metadata"]["annotations"][names::CONTENT].as_str() {
-        Some(content) => content != target.content.to_string(),
-        None => update.differences.iter().any(|difference| {
-            difference.path.names().starts_with(&["spec", "template"])
-                && !matches!(difference.cause, Cause::Taken(_))
-        }),
-    };
-    target.is_job() && differs && !is_current
 }
 
 /// The server names only `spec` for a `StatefulSet`.

@@ -2,20 +2,24 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use serde_json::Value;
+use parrel_manifest::Object;
+use serde_json::{Value, json};
 
 use super::{
     Engine, Memory, Pass, Snapshot,
-    check::{Findings, Refusal},
-    concurrently,
-    object::{Title, declared_endpoint, needs_replacing, update},
+    check::{Finding, Findings, Refusal},
+    claims::ClaimOwners,
+    concurrently, job,
+    object::{Title, declared_endpoint, update},
 };
 use crate::{
     AnyKind, Problem,
-    cluster::{Client, Detail, Endpoint, Mode, Patch},
+    cluster::{ApiError, Client, Detail, Endpoint, Mode, Patch},
+    fields::Update,
     health::{Health, health},
     inspect::{Action, Change, ObjectStatus, Preview, State},
     names,
+    observe::Finish,
     plan::{Planned, Secrets, Staged},
     record::{Entry, Role},
 };
@@ -81,8 +85,9 @@ impl Reader {
         Ok(ObjectStatus { id: id.clone(), state, message })
     }
 
-    pub async fn preview(self) -> Result<Preview, Problem> {
+    pub async fn preview(self, given: &[Object]) -> Result<Preview, Problem> {
         let Self { mut pass, mut warnings } = self;
+        pass.given = given.into();
         if let Some(account) = &pass.resource.account {
             let actor = pass.client.impersonating(account);
             let accounts =
@@ -100,9 +105,9 @@ impl Reader {
         if pass.memory.controls.suspend {
             warnings.push("it is suspended, so nothing changes until it is resumed".into());
         }
-        let (staged, remembered, attempt) =
-            pass.plan_for_its_occasion(&pass.kind.own_spec(input.spec)).await?;
-        let is_rejected = pass.record.rejected.as_ref().is_some_and(|rejected| rejected.attempt == attempt);
+        let mut attempt = pass.attempt(&pass.kind.own_spec(input.spec)).await?;
+        let staged = &attempt.staged;
+        let is_rejected = pass.record.rejected.as_ref().is_some_and(|it| it.attempt == attempt.digest);
         if is_rejected {
             warnings.push("this spec was rolled back, and is not applied again until it changes".into());
         }
@@ -110,10 +115,16 @@ impl Reader {
         warnings.extend(staged.about.step.then(|| "this is the first of several steps".into()));
         let mut preview = Preview { changes: Vec::new(), warnings, refusal: None };
         if is_rejected
-            || pass.record.current().is_some_and(|current| current.stands_for(staged.digest(), attempt))
+            || pass
+                .record
+                .current()
+                .is_some_and(|current| current.stands_for(staged.digest(), attempt.digest))
         {
             return Ok(preview);
         }
+        let findings =
+            pass.check_attempt(&mut attempt).await.map_err(|problem| preview.refusal = Some(problem));
+        let (staged, remembered) = (attempt.staged, attempt.remembered);
 
         let earlier = if pass.record.current().is_some() { pass.current_plan().await.ok() } else { None };
         let mut secrets = staged.secrets();
@@ -127,8 +138,6 @@ impl Reader {
                 Err(_) => secrets.add(value),
             }
         }
-        let findings =
-            pass.check(&staged).await.map_err(|problem| preview.refusal = Some(staged.redact(problem)));
         preview.changes = pass.changes(staged, earlier.as_deref(), &findings.unwrap_or_default()).await?;
         mask(&mut preview.changes, secrets);
         Ok(preview)
@@ -143,9 +152,19 @@ impl Pass {
         findings: &Findings,
     ) -> Result<Vec<Change>, Problem> {
         let listed: HashMap<_, _> = self.record.inventory.iter().map(|entry| (entry.id(), entry)).collect();
-        let each =
-            staged.objects.iter().map(|it| self.change_of(it, listed.get(&it.target.id).copied(), earlier));
-        let objects = concurrently(each).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let has_run = self.changes_nothing(&staged, findings);
+        let has_expired = |it: &Planned| {
+            let was_done = |entry: &&Entry| {
+                entry.finish == Some(Finish::Succeeded) && entry.target.work == it.target.work
+            };
+            it.target.is_job()
+                && findings.get(&it.target.id) == Some(&Finding::Absent)
+                && (has_run || listed.get(&it.target.id).is_some_and(was_done))
+        };
+        let each: Vec<_> = (staged.objects.iter().filter(|it| !has_expired(it)))
+            .map(|it| self.change_of(it, listed.get(&it.target.id).copied(), earlier))
+            .collect();
+        let objects = concurrently(each.into_iter()).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         let moments = self.moments_around(&staged, findings);
         let hooks = |index: usize| {
             let due = moments
@@ -160,12 +179,15 @@ impl Pass {
 
         let attempt = staged.digest();
         self.begin(staged, attempt, None, &[]);
+        let mut owners = ClaimOwners::default();
+        self.find_claim_owners(&mut owners, self.record.with_role(Role::Leftover).map(Entry::id).collect())
+            .await?;
         for entry in self.record.with_role(Role::Leftover) {
             let Some(live) = self.read(&entry.target).await.map_err(|error| error.problem(entry.id()))?
             else {
                 continue;
             };
-            changes.push(if self.stays(entry) {
+            changes.push(if self.stays(entry).await? || self.is_spared(entry.id(), &live, &owners) {
                 Change::new(entry.id().clone(), Action::Keep)
             } else {
                 Change { before: Some(live), ..Change::new(entry.id().clone(), Action::Delete) }
@@ -201,24 +223,21 @@ impl Pass {
                 Ok(title) => title,
                 Err(problem) => return Ok(Some(change(Action::Refuse).noting(problem.reason()))),
             };
+        let declared = job::body(planned, entry, Some(&live));
         let rules = self.rules(&declared, &live, target, entry, title).await.map_err(failed)?;
         let update = update(&declared, &live, &rules, &self.resource.id);
         if !update.is_needed(None) {
             return Ok(None);
         }
-        let (body, action) =
-            (update.body(None), if title == Title::Adopted { Action::Adopt } else { Action::Update });
-        let endpoint = declared_endpoint(target, &body);
-        let mut change = match self
-            .actor
-            .patch(&endpoint, Patch::Apply(&body), Mode::DryRun, Detail::Whole)
-            .await
-        {
-            _ if needs_replacing(target, entry, &live, &update) => change(Action::Replace),
+        let action = if title == Title::Adopted { Action::Adopt } else { Action::Update };
+        let mut change = match self.outcome_of_update(&declared_endpoint(target, &declared), &update).await {
             Ok(after) => Change { before: Some(live.clone()), after: Some(after), ..change(action) },
             Err(error) if error.is_immutable() => {
-                let action =
-                    if self.may_replace(planned, title, &error) { Action::Replace } else { Action::Refuse };
+                let action = if self.may_replace(planned, entry, &live, title, &error) {
+                    Action::Replace
+                } else {
+                    Action::Refuse
+                };
                 change(action).noting(format!("immutable: {}", super::object::fixed_fields(&error, &update)))
             }
             // The check says whether it is refused. It may need only what an earlier stage brings.
@@ -234,6 +253,25 @@ impl Pass {
         let template = |side: &Option<Value>| side.as_ref().map(|it| it["spec"]["template"].clone());
         change.restarts = target.id.group == "apps" && template(&change.before) != template(&change.after);
         Ok(Some(change))
+    }
+
+    /// The object as the server would store it.
+    async fn outcome_of_update(&self, endpoint: &Endpoint, update: &Update<'_>) -> Result<Value, ApiError> {
+        let dry_run =
+            async |patch: Patch<'_>| self.actor.patch(endpoint, patch, Mode::DryRun, Detail::Whole).await;
+        let mut outcome = match dry_run(Patch::Apply(&update.body(None))).await {
+            Err(error) if error.is_unprocessable() && update.moves_fields() => {
+                dry_run(Patch::Merge(&update.rehearsal())).await?
+            }
+            outcome => outcome?,
+        };
+        if !update.moves_fields() {
+            return Ok(outcome);
+        }
+        update.remove_inherited(&mut outcome);
+        // Some of what was removed only held a default, which the server fills in again.
+        outcome["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
+        dry_run(Patch::Json(&json!([{"op": "replace", "path": "", "value": outcome}]))).await
     }
 }
 

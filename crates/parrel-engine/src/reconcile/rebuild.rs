@@ -62,6 +62,7 @@ impl Pass {
                 content: content.unwrap_or_else(|| Digest::of(&())),
                 keep: holds_data(&id, &object),
                 if_absent: false,
+                work: None,
                 id,
             };
             let role =

@@ -1,11 +1,14 @@
 //! Going back to an earlier revision, after a failure or on request.
 
-use super::Pass;
+use parrel_manifest::items;
+
+use super::{Pass, planning::Attempt};
 use crate::{
     Moment, Problem,
-    digest::Digest,
+    cluster::{Detail, Endpoint, builtin::is_builtin},
+    names,
     observe::Finish,
-    plan::Staged,
+    plan::{Planned, Staged, Target},
     problem::Retry,
     record::{Outcome, Rejection, Revision, Role},
     status::HandledRollback,
@@ -31,7 +34,7 @@ impl Pass {
     }
 
     /// CRDs and claims stay as the later revision left them: an older schema drops stored fields, and a volume
-    /// cannot shrink.
+    /// cannot shrink. So do Parrel's own resources, since to delete or revert one would change all that it installed.
     pub(super) async fn plan_back_to(&mut self, good: &Revision) -> Result<Option<Staged>, Problem> {
         let Some(mut staged) = self.load_plan(good).await? else { return Ok(None) };
         let later = self.current_plan().await?;
@@ -46,7 +49,39 @@ impl Pass {
                 older.take_spec_of(newer);
             }
         }
+        for newer in later.objects.iter().filter(|it| !is_builtin(&it.target.id.group)) {
+            let older = staged.objects.iter().position(|older| older.target.id == newer.target.id);
+            let is_same =
+                older.is_some_and(|index| staged.objects[index].target.content == newer.target.content);
+            if is_same || !self.is_live_resource(newer).await? {
+                continue;
+            }
+            match older {
+                Some(index) => staged.objects[index] = newer.clone(),
+                None => staged.objects.push(newer.clone()),
+            }
+        }
+        staged.objects.sort_by_key(|planned| planned.target.stage);
+        if staged.about.memos.is_empty() {
+            // Its own have been dropped, and the next plan needs some to start from.
+            staged.about.memos = later.about.memos.clone();
+        }
+        staged.about.supersedes.clear();
         Ok(Some(staged))
+    }
+
+    /// Whether the object is as planned, and is itself a resource of Parrel or of an operator that is built with it.
+    async fn is_live_resource(&self, planned: &Planned) -> Result<bool, Problem> {
+        let Target { id, plural, content, .. } = &planned.target;
+        let live = self.read(&planned.target).await.map_err(|error| error.problem(id))?;
+        if live.is_none_or(|live| live["metadata"]["annotations"][names::CONTENT] != content.to_string()) {
+            return Ok(false);
+        }
+        // It may be too new to have our finalizer, but every kind's CRD is in our category.
+        let crd =
+            self.client.get(&Endpoint::crds().join(&format!("{plural}.{}", id.group)), Detail::Whole).await;
+        let crd = crd.map_err(|error| error.problem(id))?.unwrap_or_default();
+        Ok(items(&crd["spec"]["names"]["categories"]).iter().any(|category| category == names::CATEGORY))
     }
 
     pub(super) async fn go_back(
@@ -67,9 +102,9 @@ impl Pass {
         self.save(Some(&packed)).await
     }
 
-    /// Acts once on each value of the annotation. `attempt` is that of the present spec, if it could be planned: that
+    /// Acts once on each value of the annotation. `attempt` is the plan of the present spec, if there is one: that
     /// is what is then not applied again. Returns whether it went back.
-    pub(super) async fn roll_back_if_asked(&mut self, attempt: Option<Digest>) -> Result<bool, Problem> {
+    pub(super) async fn roll_back_if_asked(&mut self, attempt: Option<&Attempt>) -> Result<bool, Problem> {
         let is_new = |request: &String| {
             self.record.rollback.as_ref().is_none_or(|handled| handled.request != *request)
         };
@@ -80,7 +115,12 @@ impl Pass {
         };
         let earlier = self.record.rejected.as_ref();
         let rejection = Rejection {
-            attempt: attempt.or(earlier.map(|it| it.attempt)).unwrap_or(current.attempt),
+            attempt: attempt.map(|it| it.digest).or(earlier.map(|it| it.attempt)).unwrap_or(current.attempt),
+            draft: match (attempt, earlier) {
+                (Some(attempt), _) => Some(attempt.staged.about.draft()),
+                (None, Some(earlier)) => earlier.draft.clone(),
+                (None, None) => Some(current.draft()),
+            },
             revision: earlier.map_or(current.number, |it| it.revision),
             cause: Problem::new(
                 ASKED,

@@ -42,6 +42,7 @@ impl Pass {
     }
 
     async fn succeed(&mut self) -> Result<Next, Problem> {
+        self.delete_former_records().await?;
         let is_first = self.record.last_healthy().is_none();
         for entry in self.record.inventory.iter_mut().filter(|entry| entry.role == Role::Wanted) {
             (entry.adopted, entry.written, entry.hint) = (false, false, Hint::Nothing);
@@ -57,6 +58,7 @@ impl Pass {
         let message =
             format!("revision {}{version} is healthy, with {}", current.number, count(objects, "object"));
         let (is_rollback, is_step) = (current.restores.is_some(), current.about.step);
+        self.record.drop_unused_memos();
         self.save(None).await?;
         if is_rollback {
             return Ok(Next::Wait);
@@ -118,7 +120,7 @@ impl Pass {
         };
         let Some(failed) = self.record.revisions.last_mut() else { return Ok(Next::Wait) };
         failed.outcome = Outcome::Failed(cause.clone());
-        let (attempt, revision) = (failed.attempt, failed.number);
+        let (attempt, revision, draft) = (failed.attempt, failed.number, Some(failed.draft()));
         let Some((good, staged)) = way_back else {
             self.record_changed();
             return Ok(Next::Wait);
@@ -127,7 +129,7 @@ impl Pass {
         if self.memory.refusal.is_some() {
             self.memory.decided = None;
         }
-        self.go_back(good, staged, Rejection { attempt, revision, cause }).await.map(|()| Next::GoOn)
+        self.go_back(good, staged, Rejection { attempt, revision, cause, draft }).await.map(|()| Next::GoOn)
     }
 }
 

@@ -19,6 +19,11 @@ impl Pass {
         self.release_defined().await?;
         // A deletion policy that cannot be read may have meant `Orphan`, so this waits for it to be put right.
         self.memory.controls = self.kind.controls(&self.resource.input())?;
+        if self.is_kind_going().await? {
+            // The record stays whole, so that the same resource goes on where it stopped when Parrel is back.
+            self.emit(vec![Event::normal("Orphaned", "left every object running")]).await;
+            return self.set_finalizer(Finalizer::Release).await;
+        }
         if self.record.orphaned || self.is_orphaning().await? {
             return self.orphan().await;
         }
@@ -75,10 +80,17 @@ impl Pass {
     }
 
     async fn is_orphaning(&self) -> Result<bool, Problem> {
-        if self.resource.orphaning || self.memory.controls.deletion_policy == DeletionPolicy::Orphan {
-            return Ok(true);
-        }
-        // Deleting a CRD deletes its resources, and whoever does that is removing Parrel, not their software.
+        let policy = self.memory.controls.deletion_policy;
+        // What a failed adoption touched ran before Parrel came, and the other tool still counts on it.
+        let is_not_ours = policy == DeletionPolicy::Delete && self.record.is_adopting();
+        Ok(self.resource.orphaning
+            || policy == DeletionPolicy::Orphan
+            || is_not_ours
+            || self.is_witness_orphaned().await?)
+    }
+
+    /// Deleting a CRD deletes its resources, and whoever does that is removing Parrel, not their software.
+    async fn is_kind_going(&self) -> Result<bool, Problem> {
         let name = self.kind.api().crd_name();
         let crd = self.client.get(&Endpoint::crds().join(&name), Detail::Metadata).await;
         let crd = crd.map_err(|error| error.problem(format!("CustomResourceDefinition {name}")))?;
@@ -93,6 +105,9 @@ impl Pass {
             self.save(None).await?;
         }
         self.emit(vec![Event::normal("Orphaned", "left every object running")]).await;
+        if let Err(error) = self.delete_witness().await {
+            tracing::debug!(resource = %self.resource.id, %error, "its Lease could not be deleted");
+        }
         self.set_finalizer(Finalizer::Release).await?;
         if self.record.is_worth_keeping() {
             return Ok(());

@@ -10,7 +10,7 @@ use super::Pass;
 use crate::{
     cluster::Endpoint,
     kind::Drift,
-    observe::{Finish, Unhealthy},
+    observe::{Finish, Observation, Unhealthy},
     record::{Entry, Hint, Role},
     status::Unready,
 };
@@ -29,11 +29,13 @@ impl Pass {
     /// Whether the watch shows the object as our last apply left it. If not, it takes a closer look to say more.
     pub(super) fn is_in_sync(&self, entry: &Entry) -> bool {
         let seen = self.observed(entry.id());
-        if entry.finish.is_some()
-            && seen.as_ref().is_none_or(|seen| {
-                seen.content != Some(entry.target.content) && !entry.was_applied() || seen.terminating
-            })
-        {
+        // After a rollback, the Job that is there may be the one of the revision that failed.
+        let is_other_job = |seen: &Observation| {
+            let is_same_work =
+                entry.applied.as_ref().is_some_and(|it| it.work.is_some() && it.work == entry.target.work);
+            seen.content != Some(entry.target.content) && !entry.was_applied() && !is_same_work
+        };
+        if entry.finish.is_some() && seen.as_ref().is_none_or(|seen| seen.terminating || is_other_job(seen)) {
             return true;
         }
         let (Some(seen), Some(applied)) = (seen, &entry.applied) else { return false };
@@ -43,6 +45,7 @@ impl Pass {
         }
         entry.hint != Hint::Rerun
             && entry.was_applied()
+            && !(seen.awaits_lifetime && entry.finish.is_some())
             && (seen.owner, seen.content) == (Some(self.owner), Some(entry.target.content))
             && (&seen.uid, seen.generation, seen.fields) == (&applied.uid, applied.generation, applied.fields)
             && (self.memory.controls.drift != Drift::Strict || seen.hand_additions() == applied.tolerated)

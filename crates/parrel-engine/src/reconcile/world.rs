@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use super::Engine;
 use crate::{
     Problem, Replan, Survey,
-    cluster::{Client, Detail, Endpoint, Query, Served},
+    cluster::{ApiError, Client, Detail, Endpoint, Query, Served},
     kind::World,
     observe::{ANY, FactWatch, Subscription, SurveyWatch},
     owner::Owner,
@@ -33,21 +33,57 @@ pub struct LiveWorld {
     /// No later plan will be made, so nothing is watched.
     pub is_preview: bool,
     pub questions: Mutex<Questions>,
+    /// These stand in for their live namesakes.
+    pub given: Arc<[Object]>,
 }
 
 impl LiveWorld {
-    /// The collection that `id` would be in, once it is watched. An empty name stands for all of it.
-    fn watched(&self, api_version: &str, id: &ObjectId) -> Result<Option<Endpoint>, Problem> {
+    /// The collection that `id` would be in.
+    fn collection(&self, api_version: &str, id: &ObjectId) -> Result<Option<Endpoint>, Problem> {
         let version = split_api_version(api_version).1;
-        let Some(served) = self.needed(api_version, &id.kind)?.filter(|served| served.has_version(version))
-        else {
+        let served = self.needed(api_version, &id.kind)?.filter(|served| served.has_version(version));
+        Ok(served.map(|served| {
+            let namespace = id.namespace.as_deref().filter(|_| served.namespaced);
+            Endpoint::collection(api_version, &served.plural, namespace)
+        }))
+    }
+
+    fn read(
+        &self,
+        id: &ObjectId,
+        collection: impl FnOnce() -> Result<Option<Endpoint>, Problem>,
+    ) -> Result<Option<Object>, Problem> {
+        if matches!(id.name.as_str(), "" | "." | "..") {
             return Ok(None);
+        }
+        if let Some(given) = self.given.iter().find(|object| object.id() == *id) {
+            return Ok(Some(given.clone()));
+        }
+        let Some(collection) = collection()? else { return Ok(None) };
+        let found = self.runtime.block_on(self.client.get(&collection.join(&id.name), Detail::Whole));
+        Ok(found.map_err(|error| error.problem(id))?.map(Object::new).transpose()?)
+    }
+
+    fn list(
+        &self,
+        api_version: &str,
+        kind: &str,
+        collection: &Endpoint,
+        query: &Query,
+    ) -> Result<Vec<Object>, ApiError> {
+        let mut objects = Vec::new();
+        // The items of a list of Kubernetes' own kinds do not say what they are.
+        let complete = |mut object: Value| {
+            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+            objects.extend(Object::new(object));
         };
-        let collection = Endpoint::collection(
-            api_version,
-            &served.plural,
-            id.namespace.as_deref().filter(|_| served.namespaced),
-        );
+        self.runtime.block_on(self.client.list(collection, query, Detail::Whole, complete))?;
+        Ok(objects)
+    }
+
+    /// As [`Self::collection`], once it is watched. An empty name stands for all of it.
+    fn watched(&self, api_version: &str, id: &ObjectId) -> Result<Option<Endpoint>, Problem> {
+        let Some(collection) = self.collection(api_version, id)? else { return Ok(None) };
         if self.is_preview {
             return Ok(Some(collection));
         }
@@ -91,12 +127,11 @@ impl World for LiveWorld {
     }
 
     fn object(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
-        if matches!(id.name.as_str(), "" | "." | "..") {
-            return Ok(None);
-        }
-        let Some(collection) = self.watched(api_version, id)? else { return Ok(None) };
-        let found = self.runtime.block_on(self.client.get(&collection.join(&id.name), Detail::Whole));
-        Ok(found.map_err(|error| error.problem(id))?.map(Object::new).transpose()?)
+        self.read(id, || self.watched(api_version, id))
+    }
+
+    fn peek(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
+        self.read(id, || self.collection(api_version, id))
     }
 
     fn objects(
@@ -106,19 +141,21 @@ impl World for LiveWorld {
         namespace: Option<&str>,
     ) -> Result<Vec<Object>, Problem> {
         let all = ObjectId::new(split_api_version(api_version).0, kind, namespace, "");
-        let (Some(collection), mut objects) = (self.watched(api_version, &all)?, Vec::new()) else {
-            return Ok(Vec::new());
-        };
-        // The items of a list of Kubernetes' own kinds do not say what they are.
-        let complete = |mut object: Value| {
-            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
-            objects.extend(Object::new(object));
-        };
-        let everything = Query::default();
-        self.runtime
-            .block_on(self.client.list(&collection, &everything, Detail::Whole, complete))
-            .map_err(|error| error.problem(kind))?;
-        Ok(objects)
+        let Some(collection) = self.watched(api_version, &all)? else { return Ok(Vec::new()) };
+        self.list(api_version, kind, &collection, &Query::default()).map_err(|error| error.problem(kind))
+    }
+
+    fn select(
+        &self,
+        api_version: &str,
+        all: &ObjectId,
+        selector: &str,
+    ) -> Result<Option<Vec<Object>>, Problem> {
+        let Some(collection) = self.collection(api_version, all)? else { return Ok(Some(Vec::new())) };
+        match self.list(api_version, &all.kind, &collection, &Query::labels(selector)) {
+            Err(error) if error.is_forbidden() => Ok(None),
+            listed => listed.map(Some).map_err(|error| error.problem(&all.kind)),
+        }
     }
 
     fn survey(&self, survey: &Survey) -> Result<Vec<Value>, Problem> {

@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::{
     Pass,
     check::Refusal,
-    object::{Title, creation, declared_endpoint, needs_replacing, update},
+    job,
+    object::{Title, creation, declared_endpoint, update},
 };
 use crate::{
     cluster::{ApiError, Detail, Mode, Patch, Version},
@@ -56,18 +57,21 @@ impl Pass {
 
     /// Every request has a precondition, so a conflict means only "look again".
     async fn try_write(&self, planned: &Planned, entry: &Entry, hint: &mut Hint) -> Result<Written, Refusal> {
-        let (target, declared) = (&planned.target, planned.body());
+        let (target, new) = (&planned.target, job::body(planned, Some(entry), None));
         let (live, is_exposed) = if *hint == Hint::Absent {
             *hint = Hint::Nothing;
             (None, true)
         } else {
-            tokio::try_join!(self.read_unless_checked(target), self.is_exposed(entry, &declared))?
+            tokio::try_join!(self.read_unless_checked(target), self.is_exposed(entry, &new))?
         };
         let Some(live) = live else {
+            if entry.finish.is_some() {
+                return Ok(Written::LeftAlone);
+            }
             if entry.applied.is_some() && self.is_home_going().await {
                 return Ok(Written::Terminating);
             }
-            return Ok(self.create(target, &declared).await?);
+            return Ok(self.create(target, &new).await?);
         };
 
         let title = self.title(planned, &live, entry.listed()).await.map_err(Refusal::Ours)?;
@@ -80,12 +84,13 @@ impl Pass {
         if self.is_ignored(&live) {
             return Ok(Written::LeftAlone);
         }
+        if *hint == Hint::Rerun {
+            *hint = Hint::Nothing;
+            return Ok(self.replace(target, &new, &live).await?);
+        }
+        let declared = if target.is_job() { job::body(planned, Some(entry), Some(&live)) } else { new };
         let rules = self.rules(&declared, &live, target, Some(entry), title).await?;
         let mut update = update(&declared, &live, &rules, &self.resource.id);
-        if *hint == Hint::Rerun || needs_replacing(target, Some(entry), &live, &update) {
-            *hint = Hint::Nothing;
-            return Ok(self.replace(target, &declared, &live).await?);
-        }
 
         let conceded = update.conceded.clone();
         let residue = entry.applied.as_ref().and_then(|applied| applied.residue);
@@ -98,9 +103,16 @@ impl Pass {
         }
         let version = (is_exposed || rules.autoscaled || title != Title::Ours)
             .then(|| live["metadata"]["resourceVersion"].clone());
-        let result = match self.send(target, &mut update, &live, version).await {
-            Err(error) if self.may_replace(planned, title, &error) => {
-                return Ok(self.replace(target, &declared, &live).await?);
+        let sent = async {
+            // Most changes to a Job are refused, and the audit log need not show that as a write.
+            if target.is_job() && !entry.was_applied() && !update.moves_fields() {
+                self.dry_run(target, &update.body(None)).await?;
+            }
+            self.send(target, &mut update, &live, version).await
+        };
+        let result = match sent.await {
+            Err(error) if self.may_replace(planned, Some(entry), &live, title, &error) => {
+                return Ok(self.replace(target, &job::body(planned, None, None), &live).await?);
             }
             sent => sent?,
         };
@@ -191,6 +203,7 @@ impl Pass {
             fields: seen.fields,
             residue: Update::new(declared, live, rules).residue(),
             tolerated: seen.hand_additions().filter(|_| rules.strict),
+            work: target.work,
         }
     }
 }

@@ -4,6 +4,7 @@
 
 mod blob;
 mod hooks;
+mod memo;
 mod store;
 
 use std::collections::{BTreeMap, HashMap};
@@ -11,8 +12,10 @@ use std::collections::{BTreeMap, HashMap};
 pub use blob::{Blob, Packed};
 pub use hooks::{HookRun, Step};
 use jiff::Timestamp;
+pub use memo::{Draft, Memos};
 use parrel_manifest::ObjectId;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 pub use store::Store;
 
 use crate::{
@@ -40,6 +43,18 @@ pub struct Record {
     pub holder: Holder,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub remembered: Remembered,
+    /// The lasting memos of a resource that has gone, for the next of its name.
+    #[serde(default, skip_serializing_if = "Memos::is_empty")]
+    pub bequest: Memos,
+    /// The digest of the plan that waits for approval, and how to make that plan again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proposal: Option<Box<(Digest, Draft)>>,
+    /// The controls that were given when they could last be read, by their field names.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub controls: Map<String, Value>,
+    /// The resource has a dependent that will show whether it is deleted with `--cascade=orphan`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_witness: bool,
     /// Oldest first. The last is the one that the cluster is held to.
     pub revisions: Vec<Revision>,
     /// In stage order.
@@ -97,6 +112,9 @@ pub struct Rejection {
     pub attempt: Digest,
     pub revision: u32,
     pub cause: Problem,
+    /// Without it, the plan is made again as `revision` was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draft: Option<Draft>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -146,6 +164,24 @@ pub struct Applied {
     /// The hand additions that `drift: Strict` could not or may not remove.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tolerated: Option<Digest>,
+    /// See [`Target::work`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<Digest>,
+}
+
+impl Applied {
+    fn nothing() -> Self {
+        let content = Digest::of_bytes(b"");
+        Self {
+            uid: "".into(),
+            content,
+            generation: 0,
+            fields: None,
+            residue: None,
+            tolerated: None,
+            work: None,
+        }
+    }
 }
 
 /// What this process learnt of an object in the current revision. Losing it costs a request or a wait, no more.
@@ -161,9 +197,15 @@ pub enum Hint {
     AutoscalerInDoubt,
     /// A Job that failed in an earlier attempt.
     Rerun,
+    /// `Purge` spares it, because it holds another resource's objects.
+    InUse,
 }
 
 impl Revision {
+    pub fn draft(&self) -> Draft {
+        self.about.draft()
+    }
+
     /// Whether a plan with these digests needs no new revision.
     pub fn stands_for(&self, plan: Digest, attempt: Digest) -> bool {
         self.digest == plan && (self.attempt == attempt || !matches!(self.outcome, Outcome::Failed(_)))
@@ -208,6 +250,10 @@ impl Record {
             resource,
             holder: Holder::default(),
             remembered: Remembered::new(),
+            bequest: Memos::default(),
+            proposal: None,
+            controls: Map::new(),
+            has_witness: false,
             revisions: Vec::new(),
             inventory: Vec::new(),
             hooks: Vec::new(),
@@ -238,22 +284,81 @@ impl Record {
     pub fn retire(&mut self) {
         self.inventory.retain(|entry| entry.target.keep && entry.role != Role::Borrowed);
         self.inventory.iter_mut().for_each(|entry| entry.role = Role::Kept);
-        self.rejected = None;
+        (self.rejected, self.proposal) = (None, None);
         self.forget_revisions();
+    }
+
+    /// The memos that a new plan starts from.
+    pub fn memos(&self) -> &Memos {
+        self.current().map_or(&self.bequest, |current| &current.about.memos)
+    }
+
+    /// Only the current revision, and the one that a failure would go back to, are ever planned again.
+    pub fn drop_unused_memos(&mut self) {
+        let used = [self.current(), self.last_healthy()].map(|it| it.map(|revision| revision.number));
+        for revision in self.revisions.iter_mut().filter(|it| !used.contains(&Some(it.number))) {
+            revision.about.memos = Memos::default();
+        }
+    }
+
+    /// Whether what ran before the resource came is still another tool's, since no revision has been healthy.
+    pub fn is_adopting(&self) -> bool {
+        self.last_healthy().is_none()
+            && (self.inventory.iter().any(|entry| entry.adopted && !entry.target.keep)
+                || self.revisions.iter().any(|revision| revision.about.takeover.is_some()))
+    }
+
+    /// Takes from a plan that equals the current revision what its digest does not cover. Returns whether a restart
+    /// must know of it.
+    pub fn refresh(&mut self, staged: Staged, attempt: Digest) -> bool {
+        let mut has_changed = false;
+        let targets: HashMap<_, _> =
+            staged.stored().into_iter().map(|it| (&it.target.id, &it.target)).collect();
+        for entry in &mut self.inventory {
+            let Some(target) = targets.get(entry.id()).filter(|it| it.content == entry.target.content) else {
+                continue;
+            };
+            has_changed |= (target.keep && !entry.target.keep) || target.work != entry.target.work;
+            entry.target.keep |= target.keep;
+            entry.target.work = target.work;
+            if let Some(applied) = entry.applied.as_mut().filter(|it| it.content == target.content) {
+                applied.work = target.work;
+            }
+        }
+        if let Some(current) = self.revisions.last_mut() {
+            has_changed |= (&current.about.memos, current.about.occasion)
+                != (&staged.about.memos, staged.about.occasion);
+            (current.attempt, current.about) = (attempt, staged.about);
+        }
+        has_changed
     }
 
     /// The hooks go too, since each belongs to a revision.
     pub fn forget_revisions(&mut self) {
+        if let Some(last) = self.revisions.pop() {
+            self.bequest = last.about.memos.lasting();
+        }
         (self.revisions, self.hooks) = (Vec::new(), Vec::new());
     }
 
+    pub fn holds_secrets(&self) -> bool {
+        !self.remembered.is_empty() || self.memos().any_lasts()
+    }
+
     pub fn is_worth_keeping(&self) -> bool {
-        !self.remembered.is_empty() && !self.inventory.is_empty()
+        self.holds_secrets() && !self.inventory.is_empty()
     }
 
     /// Makes `revision`, whose plan is `staged`, the current one. What it drops stays in the inventory as left over.
     pub fn begin(&mut self, revision: Revision, staged: &Staged) {
-        self.orphaned = false;
+        (self.orphaned, self.proposal, self.bequest) = (false, None, Memos::default());
+        for (target, uid) in &staged.inherited {
+            if self.inventory.iter().all(|entry| *entry.id() != target.id) {
+                let applied = Applied { uid: uid.clone(), ..Applied::nothing() };
+                self.inventory
+                    .push(Entry { applied: Some(applied), ..Entry::new(target.clone(), Role::Leftover) });
+            }
+        }
         let mut earlier: HashMap<_, _> =
             self.inventory.drain(..).map(|entry| (entry.id().clone(), entry)).collect();
         for target in staged.objects.iter().map(|planned| planned.target.clone()) {
@@ -261,7 +366,9 @@ impl Record {
                 self.inventory.push(Entry::new(target, Role::Wanted));
                 continue;
             };
-            let ran = before.target.content == target.content && before.finish == Some(Finish::Succeeded);
+            let is_same = before.target.content == target.content
+                || (target.work.is_some() && before.target.work == target.work);
+            let ran = is_same && before.finish == Some(Finish::Succeeded);
             let role =
                 if before.role == Role::Borrowed && target.if_absent { Role::Borrowed } else { Role::Wanted };
             self.inventory.push(Entry {
@@ -297,6 +404,7 @@ impl Record {
         self.revisions.push(revision);
         let oldest = self.revisions[self.revisions.len().saturating_sub(REVISIONS_KEPT)].number;
         self.revisions.retain(|revision| revision.number >= oldest || Some(revision.number) == healthy);
+        self.drop_unused_memos();
         self.shrink();
     }
 

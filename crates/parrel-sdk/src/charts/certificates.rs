@@ -2,9 +2,16 @@
 
 use std::time::{Duration, SystemTime};
 
+use parrel_engine::Context;
+
+/// If it is not due yet, the plan is made again when it is.
+pub fn is_due(pem: &str, context: &mut Context) -> bool {
+    renewal(pem.as_bytes()).is_some_and(|time| context.is_past(time))
+}
+
 /// Two thirds into its life, which leaves time to notice an upgrade that fails. Nothing for any other text, nor for
 /// a certificate that was never valid, since the next would be no better.
-pub fn renewal(pem: &[u8]) -> Option<SystemTime> {
+fn renewal(pem: &[u8]) -> Option<SystemTime> {
     let (_, block) = x509_parser::pem::parse_x509_pem(pem).ok()?;
     let certificate = block.parse_x509().ok()?;
     let [from, until] =

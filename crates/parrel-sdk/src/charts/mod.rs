@@ -1,20 +1,38 @@
 //! Helm charts as a part of plans.
 
+mod align;
 mod cache;
 mod certificates;
+mod credentials;
+mod earlier;
+mod fields;
 mod hooks;
-mod host;
-mod inherit;
+mod keeping;
+mod migration;
+mod names;
+mod pins;
+mod predecessor;
 mod redaction;
+mod renderer;
+mod revision;
+mod session;
+mod sight;
+mod supply;
+mod survey;
+mod transcript;
 
 pub use cache::Charts;
-use host::{Generation, Host};
-pub(crate) use inherit::render_inheriting;
-use parrel_engine::{Context, Occasion, Plan, Problem, names};
-use parrel_helm::{Chart, Release, Rendered, Values};
+use parrel_engine::{Context, Occasion, Plan, Problem};
+use parrel_helm::{Chart, Release};
 use parrel_kustomize::Overlay;
-use parrel_manifest::{Object, items, read_objects};
+use parrel_manifest::{Object, ObjectId, read_objects};
+use predecessor::{Heritage, Predecessor};
+use renderer::{Renderer, Work};
+use revision::Package;
 use serde_json::Value;
+pub(crate) use session::Session;
+use sha2::{Digest, Sha256};
+use sight::Sight;
 
 /// One release of a chart.
 pub struct Installation {
@@ -31,97 +49,109 @@ pub struct Installation {
 }
 
 /// What a chart gave. Objects that named no namespace are in the release's.
+#[derive(Default)]
 pub struct Output {
     /// Without its hooks.
     pub objects: Vec<Object>,
     hooks: Vec<hooks::Hook>,
     warnings: Vec<String>,
     /// What it took from Secrets.
-    pub(crate) secrets: Vec<String>,
+    secrets: Vec<String>,
+    /// What it generated, now or for the revision before.
+    masked: Vec<String>,
+    kept: Vec<ObjectId>,
+    heritage: Option<Heritage>,
 }
 
 fn invalid(message: &str) -> Problem {
     Problem::new("InvalidChart", message)
 }
 
-/// With the cluster's facts, and the values that were generated before. Also returns what gave them.
-fn run<'h, 'c>(
-    chart: &Chart,
-    installation: &Installation,
-    generation: Generation<'h>,
-    context: &'h mut Context<'c>,
-) -> Result<(Rendered, Host<'h, 'c>), Problem> {
-    let Installation { owner, release, occasion, values, secrets } = installation;
-    let mut release = release.clone();
-    (release.revision, release.is_upgrade) = (occasion.revision.into(), occasion.is_upgrade);
-    let mut host = Host::new(context, owner.clone(), occasion.revision, generation);
-    host.redaction.hide_credentials(values);
-    host.redaction.hide(secrets);
-    match chart.render(&release, &Values::from_json(values.clone()), &mut host) {
-        Ok(rendered) => Ok((rendered, host)),
-        Err(error) => {
-            Err(host.take_problem().unwrap_or_else(|| invalid(&host.redaction.apply(&error.to_string()))))
-        }
-    }
+/// It is stored, so the method may not change.
+fn digest(value: &impl serde::Serialize) -> String {
+    base16ct::lower::encode_string(&Sha256::digest(serde_json::to_vec(value).unwrap_or_default())[..8])
 }
 
-/// For a kustomization, which takes the chart's output as text. Also returns what it took from Secrets.
-pub(crate) fn render_text(
-    chart: &Chart,
-    installation: &Installation,
-    context: &mut Context,
-) -> Result<(Rendered, Vec<String>), Problem> {
-    // Text cannot be pinned, but the values that were solved are recalled.
-    inherit::once(
-        &format!("{} of {}", inherit::PINS, installation.release.name),
-        chart,
-        installation,
-        context,
-    )?;
-    let (rendered, host) = run(chart, installation, Generation::Recorded, context)?;
-    let secrets = host.secrets_in(&rendered);
-    Ok((rendered, secrets))
-}
-
-/// Renders with the cluster's facts. What the chart generates is remembered, and given to it again.
+/// Renders a chart for a kind that decides itself what its revisions are. The Helm release of the same name is
+/// forgotten once the resource has adopted it.
 pub fn render(chart: &Chart, installation: &Installation, context: &mut Context) -> Result<Output, Problem> {
-    render_as(chart, installation, Generation::Recorded, context).map(|(output, _)| output)
+    plan_release(chart, installation, false, &|_| Ok(()), context)
 }
 
-/// Also returns the keys of the values that it generated or recalled.
-fn render_as(
+/// As [`render`], for a chart that is the whole of its resource, and so can go on from Helm's revisions.
+pub(crate) fn render_whole(
     chart: &Chart,
     installation: &Installation,
-    generation: Generation,
+    edit: &dyn Fn(&mut Output) -> Result<(), Problem>,
     context: &mut Context,
-) -> Result<(Output, Vec<String>), Problem> {
-    let ((rendered, host), release) = (run(chart, installation, generation, context)?, &installation.release);
-    let mut output =
-        Output { secrets: host.secrets_in(&rendered), ..Output::of_objects(Vec::new(), Vec::new()) };
-    for manifest in rendered.crds.iter().chain(&rendered.crd_hooks) {
-        output.objects.extend(read_objects(&manifest.path, manifest.text.as_bytes())?);
+) -> Result<Output, Problem> {
+    plan_release(chart, installation, !installation.occasion.is_upgrade, edit, context)
+}
+
+fn plan_release<'c>(
+    chart: &Chart,
+    installation: &Installation,
+    is_first: bool,
+    edit: &dyn Fn(&mut Output) -> Result<(), Problem>,
+    context: &mut Context<'c>,
+) -> Result<Output, Problem> {
+    let Installation { release, values, .. } = installation;
+    let key = digest(&(chart.digest(), &release.name, &release.namespace, values));
+    let helm = (context.adopts() && !context.repeats())
+        .then(|| Predecessor::find(chart, installation, is_first, context));
+    let mut work = |session: &mut Session<'_, 'c>| {
+        let mut output = Output::of_chart(&session.render(chart, installation)?, &release.namespace)?;
+        edit(&mut output).map(|()| output)
+    };
+    let package = Package { key: &key, release: Some(release) };
+    plan(&package, &release.namespace, helm.transpose()?.flatten(), &mut work, context)
+}
+
+/// Runs `build`, which may render charts through the session, and keeps what those generate.
+pub(crate) fn render_within<'c>(
+    namespace: &str,
+    build: &mut Work<'_, 'c>,
+    context: &mut Context<'c>,
+) -> Result<Output, Problem> {
+    plan(&Package { key: "in a kustomization", release: None }, namespace, None, build, context)
+}
+
+fn plan<'c>(
+    package: &Package,
+    namespace: &str,
+    helm: Option<Predecessor>,
+    work: &mut Work<'_, 'c>,
+    context: &mut Context<'c>,
+) -> Result<Output, Problem> {
+    let repeats = context.repeats();
+    let mut renderer =
+        Renderer { context, work, namespace, shared: session::Shared::default(), sight: Sight::Live };
+    if repeats {
+        revision::repeat(&mut renderer, package)
+    } else {
+        revision::anew(&mut renderer, package, helm)
     }
-    for manifest in &rendered.manifests {
-        // Helm adds a newline, which a block of text at the end takes as its own.
-        output.objects.extend(read_objects(&manifest.path, format!("{}\n", manifest.text).as_bytes())?);
-    }
-    output.add_hooks(&rendered.hooks)?;
-    let has_volumes = output.objects.iter().any(claims_a_volume);
-    for object in output.with_hooks_mut() {
-        if object.namespace().is_none() {
-            object.set_namespace(Some(&release.namespace));
-        }
-        // Volumes outlive an uninstall, so what opens them must too.
-        if has_volumes && object.is("", "Secret") && host.holds_a_password(object.body()) {
-            object.set_annotation(names::KEEP, "true");
-        }
-    }
-    Ok((output, host.generated))
 }
 
 impl Output {
     pub(crate) fn of_objects(objects: Vec<Object>, warnings: Vec<String>) -> Self {
-        Self { objects, hooks: Vec::new(), warnings, secrets: Vec::new() }
+        Self { objects, warnings, ..Self::default() }
+    }
+
+    fn of_chart(rendered: &parrel_helm::Rendered, namespace: &str) -> Result<Self, Problem> {
+        let mut output = Self::default();
+        for manifest in rendered.crds.iter().chain(&rendered.crd_hooks) {
+            output.objects.extend(read_objects(&manifest.path, manifest.text.as_bytes())?);
+        }
+        for manifest in &rendered.manifests {
+            // Helm adds a newline, which a block of text at the end takes as its own.
+            output.objects.extend(read_objects(&manifest.path, format!("{}\n", manifest.text).as_bytes())?);
+        }
+        output.add_hooks(&rendered.hooks)?;
+        for object in output.with_hooks_mut().filter(|object| object.namespace().is_none()) {
+            object.set_namespace(Some(namespace));
+        }
+        Ok(output)
     }
 
     fn with_hooks(&self) -> impl Iterator<Item = &Object> {
@@ -146,8 +176,15 @@ impl Output {
     }
 
     /// Adds its objects, hooks and warnings.
-    pub fn add_to(self, plan: &mut Plan) {
+    pub fn add_to(mut self, plan: &mut Plan) {
+        self.with_hooks()
+            .filter(|object| self.kept.contains(&object.id()))
+            .for_each(|object| plan.keep(object));
+        if let Some(heritage) = self.heritage.take() {
+            heritage.add_to(plan, &self);
+        }
         plan.conceal(&self.secrets.into());
+        self.masked.into_iter().for_each(|secret| plan.mask(secret));
         plan.extend(self.objects);
         for hook in self.hooks {
             plan.add_hook(hook.object, &hook.moments, &hook.deletion);
@@ -156,9 +193,4 @@ impl Output {
             plan.warn(warning);
         }
     }
-}
-
-fn claims_a_volume(object: &Object) -> bool {
-    object.is("", "PersistentVolumeClaim")
-        || !items(&object.body()["spec"]["volumeClaimTemplates"]).is_empty()
 }

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::SignedDuration;
 use parrel_engine::{Context, Problem};
 use parrel_source::{Access, Credentials, Fetched, GitRef, Location, Reach};
+use parrel_template::semver::Version;
 
 use super::{
     Job,
@@ -13,6 +14,7 @@ use super::{
 use crate::{
     given,
     remotes::{Freshness, Remotes},
+    sources,
 };
 
 const DEFAULT_INTERVAL: Duration = Duration::from_mins(10);
@@ -26,7 +28,7 @@ pub struct Downloads<'a> {
     source: Option<Location>,
     access: Access,
     freshness: Freshness<'a>,
-    count: usize,
+    pub count: usize,
     pub warnings: Vec<String>,
 }
 
@@ -133,7 +135,38 @@ impl<'a> Downloads<'a> {
             return Err(Problem::invalid(subject, format!("the package needs more than {MOST} downloads")));
         }
         let copy = self.remotes.get(subject, key, &self.freshness, context)?;
-        self.warnings.extend(copy.warning);
+        self.warnings.extend(copy.warning.filter(|warning| !self.warnings.contains(warning)));
+        hold_version(subject, &key.0, &copy.fetched.revision, context)?;
         Ok(copy.fetched)
     }
+}
+
+/// Refuses a chart that is older than the one which the same range gave for the current revision. An index can lack
+/// a version for a moment, and few charts survive a downgrade.
+fn hold_version(
+    subject: &str,
+    location: &Location,
+    given: &str,
+    context: &mut Context,
+) -> Result<(), Problem> {
+    let Location::Chart { repo, name, version: range } = location else { return Ok(()) };
+    if location.is_pinned() {
+        return Ok(());
+    }
+    let key = format!("version of {name} {range} in {repo}");
+    let installed = context.memos().find(|(known, _)| *known == key).map(|(_, version)| version);
+    let is_newer = |installed: &&str| {
+        Version::parse(installed).ok().zip(Version::parse(given).ok()).is_some_and(|(old, new)| old > new)
+    };
+    if let Some(installed) = installed.filter(is_newer) {
+        let cause = format!(
+            "{subject}: the newest version of {name} in its range is now {given}, but {installed} is installed; \
+             to go down, name the version"
+        );
+        let problem = Problem::new(sources::MISSING, cause);
+        // A plan that is repeated may be one that was rolled back, whose version no longer matters.
+        return Err(if context.repeats() { problem } else { problem.retry_slowly() });
+    }
+    context.set_memo(&key, given);
+    Ok(())
 }

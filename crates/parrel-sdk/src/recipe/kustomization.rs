@@ -1,16 +1,19 @@
 //! A kustomization as an add-on's package.
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    path::Path,
+};
 
 use parrel_engine::{Context, Problem};
 use parrel_helm::{Chart, Release, Values};
-use parrel_kustomize::{Build, Document, Error, Overlay};
+use parrel_kustomize::{Build, Document, Error, Overlay, Package};
 use parrel_source::Location;
 use serde_json::Value;
 
 use super::{Job, downloads::Downloads, overlay, tree::Tree};
 use crate::{
-    charts::{self, Installation, Output},
+    charts::{self, Installation, Output, Session},
     sources,
 };
 
@@ -19,17 +22,32 @@ fn invalid(error: &Error) -> Problem {
 }
 
 impl Job<'_> {
-    pub(super) fn build(
+    pub(super) fn build<'c>(
         &self,
         tree: &Tree,
         field: &str,
         path: &str,
         overlay: &Overlay,
         downloads: &mut Downloads,
-        context: &mut Context,
+        context: &mut Context<'c>,
     ) -> Result<Output, Problem> {
-        let (package, directory) = tree.package(field, path)?;
-        let (context, downloads) = (RefCell::new(context), RefCell::new(downloads));
+        let ((package, directory), count) = (tree.package(field, path)?, downloads.count);
+        let mut build = |session: &mut Session<'_, 'c>| {
+            downloads.count = count;
+            self.build_once(&package, &directory, overlay, downloads, session)
+        };
+        charts::render_within(self.namespace, &mut build, context)
+    }
+
+    fn build_once(
+        &self,
+        package: &Package,
+        directory: &Path,
+        overlay: &Overlay,
+        downloads: &mut Downloads,
+        session: &mut Session,
+    ) -> Result<Output, Problem> {
+        let (session, downloads) = (RefCell::new(session), RefCell::new(downloads));
         // It says when to try again, which the build's own error cannot.
         let problem = Cell::new(None);
         let note = |met: Problem| {
@@ -37,36 +55,32 @@ impl Job<'_> {
             problem.set(Some(met));
             message
         };
-        let mut secrets = Vec::new();
         let mut render = |chart: &Chart, release: &Release, values: &Values| {
-            let mut context = context.borrow_mut();
+            let mut session = session.borrow_mut();
             let installation = Installation {
                 owner: self.owner.clone(),
                 release: release.clone(),
-                occasion: context.occasion(),
+                occasion: session.context.occasion(),
                 values: values.clone().into_json(),
                 secrets: Value::Null,
             };
-            let (rendered, used) = charts::render_text(chart, &installation, &mut context).map_err(note)?;
-            secrets.extend(used);
-            Ok(rendered)
+            session.render(chart, &installation).map_err(note)
         };
         let download = |location: &Location| {
-            let fetched = downloads.borrow_mut().further("the download", location, &mut context.borrow_mut());
+            let fetched =
+                downloads.borrow_mut().further("the download", location, session.borrow_mut().context);
             let files = fetched.map_err(note)?.content.files().map_err(|error| error.to_string())?;
             Ok(files.into_iter().map(|file| (file.name, file.bytes)).collect())
         };
-        let steps = Build::new(&package)
+        let steps = Build::new(package)
             .with_overlay(overlay)
             .with_chart_renderer(&mut render)
             .with_downloads(&download);
-        let built = steps.run(&directory).map_err(|error| match problem.take() {
+        let built = steps.run(directory).map_err(|error| match problem.take() {
             Some(problem) => problem.reworded(|_| error.to_string()),
             None => invalid(&error),
         })?;
         let objects = built.documents.into_iter().map(Document::into_object).collect::<Result<_, _>>();
-        let mut output = Output::of_objects(objects.map_err(|error| invalid(&error))?, built.warnings);
-        output.secrets = secrets;
-        Ok(output)
+        Ok(Output::of_objects(objects.map_err(|error| invalid(&error))?, built.warnings))
     }
 }

@@ -113,7 +113,8 @@ impl Job<'_> {
                 "spec.values, valuesFrom, unset and releaseName have no effect, since the source is no chart",
             );
         }
-        let mut output = if is_chart {
+        let edit = |output: &mut Output| output.edit(overlay).map_err(|error| overlay::problem(&error));
+        if is_chart {
             let chart = self.parse_chart(found, downloads, context)?;
             plan.set_version(chart.version());
             let release =
@@ -128,15 +129,14 @@ impl Job<'_> {
                 values,
                 secrets,
             };
-            charts::render_inheriting(&chart, &installation, context)?
+            charts::render_whole(&chart, &installation, &edit, context)
         } else if FILE_NAMES.iter().any(|name| tree.has_file(path, name)) {
-            return self.build(tree, field, path, overlay, downloads, context);
+            self.build(tree, field, path, overlay, downloads, context)
         } else {
             let each =
                 tree.manifests(field, path)?.into_iter().map(|file| read_objects(&file.name, &file.bytes));
-            Output::of_objects(each.collect::<Result<Vec<_>, _>>()?.concat(), Vec::new())
-        };
-        output.edit(overlay).map_err(|error| overlay::problem(&error))?;
-        Ok(output)
+            let mut output = Output::of_objects(each.collect::<Result<Vec<_>, _>>()?.concat(), Vec::new());
+            edit(&mut output).map(|()| output)
+        }
     }
 }

@@ -19,6 +19,10 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   # To leave replicas to an autoscaler.
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+  # To keep what would take a claim with it.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+  # To learn afterwards that a resource was deleted with --cascade=orphan.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if and .Values.webhooks (not .Values.certManager) }}
   - apiGroups: [admissionregistration.k8s.io]

@@ -134,6 +134,7 @@ impl Host for Recorder {
         &mut self,
         call: &str,
         _: &str,
+        _: &dyn Fn(&serde_json::Value) -> bool,
         generate: &mut dyn FnMut() -> Result<serde_json::Value, Failure>,
     ) -> Result<serde_json::Value, Failure> {
         assert!(!call.contains("secret"), "{call}");

@@ -45,7 +45,6 @@ metadata: {name: {{ .Release.Name }} }
 stringData:
   password: {{ randAlphaNum 16 | quote }}
   id: {{ uuidv4 }}
-  at: {{ now | unixEpoch | quote }}
   revision: '{{ .Release.Revision }} {{ .Release.IsUpgrade }}'
 ";
 

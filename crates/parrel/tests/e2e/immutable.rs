@@ -31,7 +31,8 @@ async fn hazard_08_a_changed_job_runs_once_and_an_expired_one_never_again() {
     test.install(&(expiring + &config_map("other", "a"))).await;
     assert_eq!(
         test.object_writes_since(mark).await,
-        ["delete jobs/migrate", "patch jobs/migrate", "patch configmaps/other"]
+        // The second patch gives the Job its lifetime.
+        ["delete jobs/migrate", "patch jobs/migrate", "patch jobs/migrate", "patch configmaps/other"]
     );
 }
 

@@ -4,7 +4,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::Path,
-    process::Command,
 };
 
 use parrel_sandbox::Options;
@@ -13,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     corpus::{settled, unpack, with_each},
     fixtures::{chart_archive, deployment},
-    harness::{Test, helm, objects, run, uid},
+    harness::{Helm, Test, helm, objects, output, uid},
 };
 
 /// CI takes the first few.
@@ -22,15 +21,9 @@ const CHARTS: &str =
     bitnami-airflow argo-cd coredns traefik";
 const SAMPLE: usize = 2;
 
-async fn output(mut command: Command, input: String) -> Result<String, String> {
-    tokio::task::spawn_blocking(move || run(&mut command, &input)).await.unwrap()
-}
-
-async fn install_by_helm(test: &Test, helm: &Path, chart: &Path, flags: &[&str]) {
-    let (mut command, home) = (Command::new(helm), tempfile::tempdir().unwrap());
-    command.args(["install", "rel", "-n", "ns", "--create-namespace"]).arg(chart).args(flags);
-    command.env_clear().env("HOME", home.path()).env("KUBECONFIG", test.sandbox.kubeconfig());
-    output(command, String::new()).await.unwrap();
+async fn install_by_helm(test: &Test, chart: &Path, flags: &[&str]) {
+    let arguments = [&["install", "rel", chart.to_str().unwrap()], flags].concat();
+    Helm::on(test).unwrap().run(&arguments, &Value::Null).await;
 }
 
 async fn import(test: &Test, path: &str) -> Value {
@@ -72,13 +65,14 @@ async fn assert_unchanged(test: &Test, before: &BTreeMap<String, Value>) {
     }
 }
 
-async fn move_in(helm: &Path, archive: &Path) {
+async fn move_in(archive: &Path) {
     let packages = tempfile::tempdir().unwrap();
     unpack(archive, packages.path());
     let flags = ["--packages", packages.path().to_str().unwrap()];
     let mut test =
         Test::alone(Options::default().without_admission_webhooks()).await.with_flags(&flags).started().await;
-    install_by_helm(&test, helm, &packages.path().join("1"), &[]).await;
+    test.rename_to("ns").await;
+    install_by_helm(&test, &packages.path().join("1"), &[]).await;
     let (before, mut resource) = (essentials(&test).await, import(&test, "1").await);
     settled(&test, &test.submit(resource.clone()).await).await;
     assert!(before.keys().any(|name| !name.starts_with("Secret") && !name.starts_with("ConfigMap")));
@@ -122,14 +116,17 @@ async fn move_in(helm: &Path, archive: &Path) {
 
 #[tokio::test]
 async fn real_releases_are_adopted_unchanged_and_upgraded_as_the_diff_said() {
-    let Some(helm) = helm() else { return };
-    with_each(CHARTS, SAMPLE, async move |archive| move_in(&helm, archive).await).await;
+    let Some(_) = helm() else { return };
+    with_each(CHARTS, SAMPLE, async |archive| move_in(archive).await).await;
 }
 
 #[tokio::test]
 async fn what_a_chart_generated_keeps_its_value_wherever_it_is_used_later() {
-    let (Some(helm), packages) = (helm(), tempfile::tempdir().unwrap()) else { return };
-    let web = deployment("web", "web:1", "").replace("template: {metadata: {", "template: {metadata: {annotations: {sum: x{{ sha256sum $password }}, roll: x{{ randAlpha 5 | lower }} }, ");
+    let (Some(_), packages) = (helm(), tempfile::tempdir().unwrap()) else { return };
+    let web = deployment("web", "web:1", "").replace(
+        "template: {metadata: {",
+        "template: {metadata: {annotations: {sum: x{{ sha256sum $password }} }, ",
+    );
     let template = "{{ $password := randAlphaNum 16 }}{{ $ca := genCA \"ca\" 365 }}
 apiVersion: v1
 kind: Secret
@@ -151,7 +148,8 @@ stringData: {a: x{{ randAlpha 9 }} }
     fs::write(packages.path().join("c.tgz"), chart_archive("1.0.0", &template)).unwrap();
     let flags = ["--packages", packages.path().to_str().unwrap()];
     let mut test = Test::alone(Options::default()).await.with_flags(&flags).started().await;
-    install_by_helm(&test, &helm, &packages.path().join("c.tgz"), &["--set", "host=one,defaults.gone=null"])
+    test.rename_to("ns").await;
+    install_by_helm(&test, &packages.path().join("c.tgz"), &["--set", "host=one,defaults.gone=null"])
         .await;
     let (before, mut resource) = (essentials(&test).await, import(&test, "c.tgz").await);
     assert_eq!(

@@ -88,7 +88,9 @@ fn the_installer_the_chart_and_the_layout_give_the_same_objects() {
         run(Command::new(&helm).args(["lint", "--strict"]).arg(&chart), "").unwrap();
         let rendered =
             run(Command::new(&helm).args(["template", "a", text(&chart), "-n", namespace]), "").unwrap();
-        installer.retain(|_, object| object["kind"] != "Namespace");
+        // Helm never deletes a release's namespace, so the chart has neither that nor its guard.
+        installer
+            .retain(|id, _| !id.starts_with("\"Namespace") && !id.starts_with("\"ValidatingAdmissionPolicy"));
         assert!(by_id(&rendered) == installer, "{flags:?}");
     }
     assert_eq!(
@@ -235,7 +237,9 @@ async fn helm_installs_upgrades_and_uninstalls_the_chart_and_keeps_the_crds() {
     helm(&["install", "parrel", text(&chart), "--wait", "--set=kinds={coredns}"]).unwrap();
     helm(&["upgrade", "parrel", text(&chart), "--wait", "--set=image=parrel:2,replicas=2"]).unwrap();
     let mut expected = by_id(&manifests(&["--image=parrel:2", "--replicas=2"]));
-    expected.retain(|_, object| object["kind"] != "Namespace");
+    // Helm never deletes the namespace, so its chart needs no guard for it.
+    let is_of_namespace = |kind: &str| kind == "Namespace" || kind.starts_with("ValidatingAdmissionPolicy");
+    expected.retain(|_, object| !is_of_namespace(object["kind"].as_str().unwrap()));
     assert!(by_id(&helm(&["get", "manifest", "parrel"]).unwrap()) == expected);
     assert_eq!(test.get(&operator(&test)).await["status"]["readyReplicas"], 2);
 

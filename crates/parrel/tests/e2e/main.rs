@@ -3,6 +3,7 @@
 
 mod addon_kinds;
 mod admission;
+mod adoption;
 mod apis;
 mod availability;
 mod bad_input;
@@ -22,6 +23,7 @@ mod drift;
 mod failure;
 mod fixtures;
 mod fruits;
+mod generated;
 mod harness;
 mod hooks;
 mod image;
@@ -30,10 +32,12 @@ mod importing;
 mod installer;
 mod istio;
 mod istio_legacy;
+mod jobs;
 mod kind_trait;
 mod knative;
 mod knative_golden;
 mod kustomizations;
+mod lifecycle;
 mod manifests_of_knative;
 mod messy_input;
 mod model;
@@ -47,6 +51,7 @@ mod records;
 mod removal;
 mod removed_apis;
 mod restore;
+mod retention;
 mod seeds;
 mod server_side_apply;
 #[path = "../../../parrel-source/tests/sources/servers.rs"]

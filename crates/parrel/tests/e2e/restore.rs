@@ -15,7 +15,7 @@ const NAMESPACED: [&str; 6] =
     ["Secret", "ConfigMap", "PersistentVolumeClaim", "Service", "Deployment", "Ingress"];
 
 /// As a backup tool takes it, which leaves out what has run to its end.
-async fn backup(test: &Test, resources: &[&Ref]) -> Vec<Value> {
+pub async fn backup(test: &Test, resources: &[&Ref]) -> Vec<Value> {
     let mut uris = vec![test.at_in(&test.records_namespace(), "Secret", "").collection];
     uris.extend(NAMESPACED.map(|kind| test.at(kind, "").collection));
     uris.extend(resources.iter().map(|it| it.collection.clone()));
@@ -72,7 +72,9 @@ async fn nothing_is_installed_again_and_no_generated_value_changes() {
     assert_eq!(new.ready(&catalog).await["status"]["revision"], 1);
     new.assert_quiet().await;
     let mut writes = new.user.writes().await.unwrap();
-    writes.retain(|it| it.resource != "events" && (it.verb != "patch" || it.code == Some(201)));
+    writes.retain(|it| {
+        !["events", "leases"].contains(&it.resource.as_str()) && (it.verb != "patch" || it.code == Some(201))
+    });
     assert_eq!(writes.iter().map(describe).collect::<Vec<_>>(), [""; 0]);
     for before in saved.iter().filter(|it| it["metadata"]["namespace"] == new.name) {
         let after = new.get(&new.ref_of(before)).await;

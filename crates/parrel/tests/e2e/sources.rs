@@ -95,6 +95,31 @@ async fn a_range_is_polled_and_a_repository_in_trouble_changes_nothing_and_stops
 }
 
 #[tokio::test]
+async fn a_range_never_moves_a_chart_down_until_it_changes() {
+    let (Some(charts), authority) = (Charts::new(), Authority::new()) else { return };
+    let server = Server::start(&authority, files(&charts.directory()));
+    publish(&charts, "1.0.0");
+    let newest = publish(&charts, "1.5.0");
+    let source = |range: &str| json!({"chart": {"repo": server.url, "name": "app", "version": range}});
+    let mut test = Test::start().await;
+    let app = submit(&test, &authority, source("1.x")).await;
+    assert_eq!(test.ready(&app).await["status"]["version"], "1.5.0");
+
+    fs::remove_file(newest).unwrap();
+    charts.index(&[]);
+    assert_has(&test.stalled(&app, "SourceMissing").await, &["is now 1.0.0, but 1.5.0 is installed"]);
+    test.restart().await;
+    assert_repairs(&test, "1.5.0").await;
+    let newest = publish(&charts, "1.5.0");
+    assert_eq!(test.ready(&app).await["status"]["revision"], 1);
+
+    fs::remove_file(newest).unwrap();
+    charts.index(&[]);
+    submit(&test, &authority, source("1.0")).await;
+    until_key(&test, "a", "1.0.0").await;
+}
+
+#[tokio::test]
 async fn hazard_48_a_401_changes_nothing_and_a_rotated_secret_is_used_at_once() {
     let authority = Authority::new();
     let (Some(charts), Some(registry)) = (Charts::new(), Registry::start(&authority)) else { return };

@@ -9,7 +9,7 @@ use crate::{
     names,
     observe::{Finish, Observation, Unhealthy},
     owner::Listed,
-    plan::{Planned, Staged, Target},
+    plan::{Planned, Staged, Target, is_marked_kept},
     reconcile::{
         Pass,
         check::Refusal,
@@ -111,7 +111,7 @@ impl Pass {
             {
                 return Ok(Some(live));
             }
-            if !is_replaced(hook) {
+            if !is_replaced(hook) || (is_marked_kept(&live) && !target.runs_to_an_end()) {
                 let rules = self.rules(&body, &live, target, None, title).await?;
                 let mut update = update(&body, &live, &rules, &self.resource.id);
                 let version = Some(metadata["resourceVersion"].clone());

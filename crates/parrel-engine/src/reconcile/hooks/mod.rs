@@ -5,14 +5,11 @@ mod run;
 
 use tokio::time::Instant;
 
-use super::{
-    Pass,
-    check::{Finding, Findings},
-};
+use super::Pass;
 use crate::{
     Moment, Problem,
     kind::Hooks,
-    plan::{Planned, Staged, Tier},
+    plan::Tier,
     record::{HookRun, Outcome, Role, Step},
     status::Condition,
 };
@@ -21,30 +18,6 @@ use crate::{
 const PATIENCE_DIVISOR: u32 = 5;
 
 impl Pass {
-    /// The moments before and after a new revision. To take over what already runs is no install.
-    pub(super) fn moments_around(&self, staged: &Staged, findings: &Findings) -> &'static [Moment] {
-        let is_adoptable =
-            |it: &Planned| !it.target.keep && findings.get(&it.target.id) == Some(&Finding::Adoptable);
-        let is_takeover = staged.objects.iter().any(is_adoptable)
-            || self.record.inventory.iter().any(|entry| entry.adopted && !entry.target.keep);
-        let is_rebuilt = self.record.current().is_none()
-            && self.record.with_role(Role::Leftover).next().is_some()
-            && self.resource.status()["revision"].is_number();
-        let is_on_cluster = || {
-            staged.objects.iter().map(|planned| &planned.target).filter(|it| !it.if_absent).all(|target| {
-                let mut inventory = self.record.inventory.iter();
-                inventory.any(|entry| (entry.id(), entry.target.content) == (&target.id, target.content))
-            })
-        };
-        if self.memory.controls.hooks == Hooks::Skip || (is_rebuilt && is_on_cluster()) {
-            &[]
-        } else if is_rebuilt || is_takeover || self.record.last_healthy().is_some() {
-            &[Moment::PreUpgrade, Moment::PostUpgrade]
-        } else {
-            &[Moment::PreInstall, Moment::PostInstall]
-        }
-    }
-
     /// Returns whether the revision's objects may be applied.
     pub(super) async fn hooks_before_revision(&mut self) -> Result<bool, Problem> {
         let Some(run) = self.unsettled_run(Moment::precedes_revision) else { return Ok(true) };
@@ -129,8 +102,8 @@ impl Pass {
     }
 
     pub(super) async fn hooks_of_uninstall(&mut self, moment: Moment) -> Result<Uninstalling, Problem> {
-        let never_installed =
-            self.record.hook_run(|it| it == Moment::PreInstall).is_some_and(|it| !it.has_succeeded());
+        let never_installed = self.record.is_adopting()
+            || self.record.hook_run(|it| it == Moment::PreInstall).is_some_and(|it| !it.has_succeeded());
         let current = self.record.current().filter(|current| current.about.moments.contains(&moment));
         let Some(current) = current.filter(|_| !never_installed && self.memory.controls.hooks != Hooks::Skip)
         else {

@@ -10,7 +10,7 @@ use crate::{
     digest::Digest,
     names,
     observe::Unhealthy,
-    plan::Planned,
+    plan::{Planned, is_marked_kept},
     problem::{Retry, first_few},
     reconcile::{Pass, events::Event, report::waiting_for},
     record::{HookRun, Role, Step},
@@ -134,6 +134,9 @@ impl Pass {
             return Ok(());
         };
         let (endpoint, uid) = (self.endpoint(target), live["metadata"]["uid"].as_str().unwrap_or_default());
+        if delete && is_marked_kept(&live) {
+            return Ok(());
+        }
         if delete {
             return self.actor.delete(&endpoint, uid, Version::of(&live)).await.map(drop);
         }

@@ -1,12 +1,13 @@
 //! `genCA` and the other functions that make X.509 certificates.
 
-use std::{rc::Rc, time::Duration};
+use std::{collections::BTreeSet, net::IpAddr, rc::Rc, time::Duration};
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
     KeyPair, KeyUsagePurpose, SanType,
 };
 use serde_json::json;
+use x509_parser::extensions::GeneralName;
 
 use super::{
     encoding::{from_base64, sha256},
@@ -148,8 +149,15 @@ impl Request {
             key.map(|key| sha256(key)),
         ]);
         let now = render.host().now().as_second();
-        let made =
-            render.generated(&format!("{function} {}", sha256(shape.to_string().as_bytes())), || {
+        let fits = |other: &serde_json::Value| {
+            // The host says so when nothing shows the authority, so that nothing can depend on which it is.
+            let authority = authority.filter(|_| other["anyIssuer"] != true);
+            other["cert"].as_str().and_then(|pem| self.is_met_by(pem, authority, key)).unwrap_or(false)
+        };
+        let made = render.generated(
+            &format!("{function} {}", sha256(shape.to_string().as_bytes())),
+            fits,
+            || {
                 let (parameters, issuer) = (
                     self.parameters(now, authority.is_some())?,
                     authority.map(Certificate::issuer).transpose()?,
@@ -161,9 +169,54 @@ impl Request {
                 };
                 let signed = signed.map_err(|_| Failure::new("cannot sign the certificate"))?;
                 Ok(json!({"cert": to_pem("CERTIFICATE", signed.der()), "key": key.to_pem()}))
-            })?;
+            },
+        )?;
         let part = |name: &str| made[name].as_str().map(Text::from).ok_or_else(damaged_record);
         Ok(Value::Object(Rc::new(Certificate { pem: part("cert")?, key: part("key")? })))
+    }
+
+    /// Whether a certificate has the names, the length of life, the issuer and the key that are asked for.
+    fn is_met_by(&self, pem: &str, authority: Option<&Certificate>, key: Option<&Text>) -> Option<bool> {
+        let block = pem::parse(pem).ok()?;
+        let (_, certificate) = x509_parser::parse_x509_certificate(block.contents()).ok()?;
+        let name = certificate.subject().iter_common_name().next().and_then(|name| name.as_str().ok());
+        let mut names = BTreeSet::new();
+        for name in certificate.subject_alternative_name().ok()?.iter().flat_map(|it| &it.value.general_names)
+        {
+            names.insert(match name {
+                GeneralName::DNSName(host) => (*host).to_owned(),
+                GeneralName::IPAddress(bytes) => <[u8; 4]>::try_from(*bytes)
+                    .map(IpAddr::from)
+                    .or_else(|_| <[u8; 16]>::try_from(*bytes).map(IpAddr::from))
+                    .ok()?
+                    .to_string(),
+                _ => return None,
+            });
+        }
+        let addresses = self.addresses.0.iter().filter_map(|it| it.parse::<IpAddr>().ok());
+        let wanted = addresses.map(|it| it.to_canonical().to_string()).chain(self.hosts.0.iter().cloned());
+        let validity = certificate.validity();
+        let life = validity.not_after.timestamp() - validity.not_before.timestamp();
+        if let Some(authority) = authority {
+            let block = pem::parse(&*authority.pem).ok()?;
+            let (_, issuer) = x509_parser::parse_x509_certificate(block.contents()).ok()?;
+            certificate.verify_signature(Some(issuer.public_key())).ok()?;
+        }
+        let key = key.map(|key| Key::from_pem(key)?.signer()).transpose().ok()?;
+        Some(
+            name.unwrap_or_default() == self.name.lossy()
+                && names == wanted.collect()
+                && certificate.is_ca() == self.is_authority
+                && life.abs_diff(self.seconds()) <= 1
+                && key.is_none_or(|key| {
+                    *key.public_key_raw() == *certificate.public_key().subject_public_key.data
+                }),
+        )
+    }
+
+    /// As in Go, more than 292 years overflow.
+    fn seconds(&self) -> i64 {
+        self.days.wrapping_mul(DAY_NANOSECONDS) / 1_000_000_000
     }
 
     fn parameters(&self, now: i64, has_authority: bool) -> Result<CertificateParams, Failure> {
@@ -173,8 +226,7 @@ impl Request {
         };
         let mut parameters = CertificateParams::default();
         parameters.not_before = moment(now);
-        // As in Go, more than 292 years overflow.
-        parameters.not_after = moment(now + self.days.wrapping_mul(DAY_NANOSECONDS) / 1_000_000_000);
+        parameters.not_after = moment(now + self.seconds());
         parameters.serial_number = Some(bytes::<16>()?.to_vec().into());
         parameters.distinguished_name = DistinguishedName::new();
         if !self.name.is_empty() {
@@ -185,8 +237,7 @@ impl Request {
             parameters.subject_alt_names.push(SanType::DnsName(host));
         }
         for address in &self.addresses.0 {
-            let address: std::net::IpAddr =
-                address.parse().map_err(|_| Failure::new("an IP address is not valid"))?;
+            let address: IpAddr = address.parse().map_err(|_| Failure::new("an IP address is not valid"))?;
             parameters.subject_alt_names.push(SanType::IpAddress(address.to_canonical()));
         }
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment];

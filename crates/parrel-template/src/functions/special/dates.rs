@@ -69,7 +69,7 @@ pub fn add(library: &mut Library) {
 
 fn now(render: &mut Render) -> Result<Time, Failure> {
     let clock = render.host().now();
-    let recorded = generated_text(render, "now", || Ok(clock.to_string()))?;
+    let recorded = generated_text(render, "now", |_| false, || Ok(clock.to_string()))?;
     let now: jiff::Timestamp = recorded.lossy().parse().map_err(|_| damaged_record())?;
     Ok(Time::utc(now.as_nanosecond()))
 }

@@ -39,7 +39,14 @@ pub fn add(library: &mut Library) {
             _ => return Ok([b"Unknown type ", &*kind].concat().into()),
         };
         render.work(steps)?;
-        generated_text(render, &format!("genPrivateKey {}", kind.lossy()), generate)
+        let label = match &*kind {
+            b"ecdsa" => "EC PRIVATE KEY",
+            b"ed25519" => "PRIVATE KEY",
+            b"dsa" => "DSA PRIVATE KEY",
+            _ => "RSA PRIVATE KEY",
+        };
+        let fits = |text: &str| pem::parse(text).is_ok_and(|block| block.tag() == label);
+        generated_text(render, &format!("genPrivateKey {}", kind.lossy()), fits, generate)
     });
 }
 

@@ -31,7 +31,13 @@ pub fn add(library: &mut Library) {
             return Ok(plain);
         }
         let call = format!("encryptAES {} {}", sha256(&password), sha256(&plain));
-        generated_text(render, &call, || Ok(BASE64.encode(encrypt(&cipher(&password), bytes()?, &plain))))
+        let fits = |sealed: &str| {
+            let opened = BASE64.decode(sealed).ok().and_then(|sealed| decrypt(&cipher(&password), &sealed));
+            opened.is_some_and(|opened| opened == *plain)
+        };
+        generated_text(render, &call, fits, || {
+            Ok(BASE64.encode(encrypt(&cipher(&password), bytes()?, &plain)))
+        })
     });
     library.add("decryptAES", |password: Text, text: Text| {
         if text.is_empty() {
@@ -47,7 +53,9 @@ fn bcrypt(render: &mut Render, name: &str, password: &[u8]) -> Result<Text, Fail
         return Ok("failed to encrypt string with bcrypt: bcrypt: password length exceeds 72 bytes".into());
     }
     render.work(BCRYPT_STEPS)?;
-    generated_text(render, &format!("{name} {}", sha256(password)), || {
+    // A hash of another cost could take days to verify.
+    let fits = |hash: &str| hash.get(3..7) == Some("$10$") && bcrypt::verify(password, hash).unwrap_or(false);
+    generated_text(render, &format!("{name} {}", sha256(password)), fits, || {
         let hash = bcrypt::hash_with_salt(password, 10, bytes()?)
             .map_err(|_| Failure::new("cannot hash the password"))?;
         Ok(hash.format_for_version(bcrypt::Version::TwoA))

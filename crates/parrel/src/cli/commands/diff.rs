@@ -37,7 +37,13 @@ pub struct Args {
 pub async fn diff(args: Args, catalog: &Catalog) -> anyhow::Result<ExitCode> {
     let (kinds, objects) = (catalog.kinds(&args.settings)?, args.files.read()?);
     let (cluster, mut previews) = (args.place.connect(catalog).await?, Vec::new());
-    for mut object in objects {
+    // A resource may take its values from these, and `apply` would store them first.
+    let is_given = |object: &Object| object.is("", "Secret") || object.is("", "ConfigMap");
+    let mut given: Vec<_> = objects.iter().filter(|object| is_given(object)).cloned().collect();
+    for object in given.iter_mut().filter(|object| object.namespace().is_none()) {
+        object.set_namespace(Some(&cluster.namespace));
+    }
+    for mut object in objects.into_iter().filter(|object| !is_given(object)) {
         let subject = subject_of(&object);
         let Some(kind) = kind_of(&kinds, &object) else {
             eprintln!("warning: {subject} is not of one of Parrel's kinds, and is skipped");
@@ -46,7 +52,8 @@ pub async fn diff(args: Args, catalog: &Catalog) -> anyhow::Result<ExitCode> {
         let namespace = object.namespace().unwrap_or(&cluster.namespace).to_owned();
         object.set_namespace(kind.api().is_namespaced().then_some(&namespace));
         let stored = as_stored(&cluster, &object).await.with_context(|| subject.clone())?;
-        let preview = cluster.inspector.preview(kind, &stored).await.with_context(|| subject.clone())?;
+        let preview =
+            cluster.inspector.preview(kind, &stored, &given).await.with_context(|| subject.clone())?;
         preview.warnings.iter().for_each(|warning| eprintln!("warning: {}: {}", object.id(), tame(warning)));
         previews.push((object.id(), preview));
     }

@@ -17,7 +17,9 @@ pub use share::Share;
 use crate::cli::cluster::explain;
 
 /// Every type that an installation has had in any release, in the order of removal.
-const TYPES: [(&str, &str); 15] = [
+const TYPES: [(&str, &str); 17] = [
+    ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding"),
+    ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"),
     ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
     ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
     ("monitoring.coreos.com/v1", "PrometheusRule"),

@@ -1,5 +1,8 @@
 //! An administrator's hands on the cluster, in untyped JSON.
 
+use std::collections::BTreeMap;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{Method, Request, header};
 use kube::Client;
 use parrel_manifest::{Object, items, read_objects};
@@ -137,6 +140,14 @@ impl Cluster {
         let objects = self.list(&self.at(kind, "").collection).await;
         let names = objects.iter().map(|object| object["metadata"]["name"].as_str().unwrap().to_owned());
         names.filter(|name| name != "kube-root-ca.crt").collect()
+    }
+
+    /// The values of a Secret in the test's namespace, as text.
+    pub async fn secret(&self, name: &str) -> BTreeMap<String, String> {
+        let data = self.get(&self.at("Secret", name)).await["data"].take();
+        let text =
+            |value: &Value| String::from_utf8(STANDARD.decode(value.as_str().unwrap()).unwrap()).unwrap();
+        data.as_object().unwrap().iter().map(|(key, value)| (key.clone(), text(value))).collect()
     }
 
     pub async fn create(&self, manifests: &str) {

@@ -1,6 +1,7 @@
 //! One test's own operator, namespace and audited user, on a control plane that tests share where they can.
 
 mod cluster;
+mod helm;
 mod operator;
 mod rights;
 pub mod web;
@@ -19,6 +20,7 @@ use std::{
 };
 
 pub use cluster::{Cluster, Ref, objects};
+pub use helm::{Helm, output};
 pub use operator::{Operator, https, parrel, run};
 use parrel_sandbox::{Fate, Options, PodMatch, Proxy, Request, Sandbox, User};
 use serde_json::{Value, json};
