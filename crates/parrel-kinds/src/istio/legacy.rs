@@ -49,7 +49,7 @@ impl Legacy {
                 owner: owner(resource),
                 release,
                 occasion: context.occasion(),
-                values,
+                values: super::releases::with_living_hub(&chart, values),
                 secrets: Value::Null,
             };
             let mut output = charts::render(&chart, &installation, context)?;

@@ -13,7 +13,7 @@ use super::{
     components::{self, Component},
     mesh::{DEFAULT, Mesh, Plane},
     owner,
-    releases::Releases,
+    releases::{Releases, with_living_hub},
     spec::Spec,
 };
 
@@ -135,14 +135,15 @@ impl Renderer<'_, '_> {
             .filter(|it| component.chart != "istiod" || it.revision == plane.revision);
         let release =
             found.and_then(|found| found.releases.get(component.chart)).unwrap_or(&component.release);
+        let chart = self.releases.chart(component.chart, &plane.version)?;
         let installation = Installation {
             owner: self.owner.clone(),
             release: Release::new(release, &component.namespace),
             // On an upgrade the charts leave out `failurePolicy: Ignore`, which a new revision needs too.
             occasion: Occasion::default(),
-            values: component.values,
+            values: with_living_hub(&chart, component.values),
             secrets: serde_json::Value::Null,
         };
-        charts::render(&*self.releases.chart(component.chart, &plane.version)?, &installation, self.context)
+        charts::render(&chart, &installation, self.context)
     }
 }

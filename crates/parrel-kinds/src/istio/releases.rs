@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use parrel_sdk::{
-    Problem,
+    Problem, Value,
     helm::Chart,
+    manifest::field_mut,
     source::Address,
     sources::{self, Sources},
 };
@@ -17,6 +18,10 @@ use crate::{
 const OFFICIAL: &str = "https://blob.istio.io/istio-release/charts";
 /// The newest patch of each minor that Parrel is tested with.
 const CATALOGUE: [(Minor, u32); 3] = [(Minor(1, 28), 10), (Minor(1, 29), 6), (Minor(1, 30), 3)];
+
+/// Istio stopped serving images from these at the end of 2026, though the charts that it had published name them.
+const RETIRED_HUBS: [&str; 2] = ["registry.istio.io/release", "gcr.io/istio-release"];
+const HUB: &str = "docker.io/istio";
 
 pub struct Releases {
     sources: Arc<Sources>,
@@ -38,6 +43,21 @@ fn known(sources: &Sources) -> Vec<Version> {
 
 fn in_mirror(chart: &str, version: &Version) -> String {
     format!("istio/{version}/{chart}-{version}.tgz")
+}
+
+/// Gives `values` a hub that still has the images, unless they name one or the chart's own is fine.
+pub fn with_living_hub(chart: &Chart, mut values: Value) -> Value {
+    // Since 1.24 a chart's defaults are under a key of their own, and before that under `defaults` or under none.
+    let roots = [&["_internal_defaults_do_not_set"][..], &["defaults"], &[]];
+    let paths =
+        roots.iter().flat_map(|root| [&["global", "hub"][..], &["hub"]].map(|rest| [root, rest].concat()));
+    let mut hubs = paths.filter_map(|path| chart.default_value(&path)?.as_str());
+    if hubs.any(|hub| RETIRED_HUBS.contains(&hub))
+        && values["global"]["hub"].as_str().is_none_or(str::is_empty)
+    {
+        *field_mut(&mut values, &["global", "hub"]) = HUB.into();
+    }
+    values
 }
 
 pub fn newest_release(sources: &Sources) -> Option<Version> {

@@ -436,3 +436,42 @@ async fn on_openshift_knative_gets_an_istio_of_its_own() {
     test.uninstall(&knative).await;
     assert_eq!((test.find(&own).await, test.list("/apis/apps/v1/deployments").await), (None, vec![]));
 }
+
+/// The copies beside the repository name Docker Hub. The charts that Istio published do not.
+#[test]
+fn no_image_comes_from_a_hub_that_is_retired_unless_the_spec_names_it() {
+    let (Some(upstream), mirror) = (shared("upstream/istio/1.30.3"), tempfile::tempdir().unwrap()) else {
+        return;
+    };
+    let (retired, release) = ("registry.istio.io/release", mirror.path().join("istio/1.30.3"));
+    fs::create_dir_all(&release).unwrap();
+    for chart in ["base", "istiod", "cni", "ztunnel", "gateway"].map(|name| format!("{name}-1.30.3.tgz")) {
+        let mut files =
+            tar::Archive::new(flate2::read::GzDecoder::new(fs::File::open(upstream.join(&chart)).unwrap()));
+        let files =
+            files.entries().unwrap().map(Result::unwrap).filter(|it| it.header().entry_type().is_file());
+        let restamped = |file: tar::Entry<_>| {
+            let path = file.path().unwrap().to_str().unwrap().to_owned();
+            (path, std::io::read_to_string(file).unwrap().replace("docker.io/istio", retired))
+        };
+        let files: Vec<_> = files.map(restamped).collect();
+        let files: Vec<_> = files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect();
+        fs::write(release.join(chart), crate::fixtures::archive(&files)).unwrap();
+    }
+    for (values, hub) in
+        [(json!({}), "docker.io/istio"), (json!({"global": {"hub": "example.com/a"}}), "example.com/a")]
+    {
+        let mesh = istio("mesh", json!({"version": "1.30.3", "profile": "ambient", "values": values}));
+        let mut render = crate::harness::parrel();
+        render.args(["render", "-f", "-", "--mirror"]).arg(mirror.path());
+        let rendered = crate::harness::run(&mut render, &mesh.to_string()).unwrap();
+        assert_has(
+            &rendered,
+            &["pilot", "install-cni", "ztunnel"]
+                .map(|it| format!("{hub}/{it}:1.30.3"))
+                .each_ref()
+                .map(String::as_str),
+        );
+        assert_eq!(rendered.lines().find(|line| line.contains(retired)), None);
+    }
+}
