@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: a59848bf4e968878
+    parrel.dev/content: 40490270ab671c29
   name: addonkinds.parrel.dev
 spec:
   conversion:
@@ -60,6 +60,7 @@ spec:
                   The default is all.
                 items:
                   type: string
+                nullable: true
                 type: array
               fields:
                 additionalProperties:

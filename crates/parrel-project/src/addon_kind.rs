@@ -71,6 +71,9 @@ impl Kind for AddonKind {
     }
 
     fn defined(&self, definition: &Value) -> Option<AnyKind> {
-        Some(AnyKind::new(Declared::new(parse(definition, "").ok()?, self.sources.clone())))
+        // In what `plan` stored, a null is a field that was left out.
+        let mut definition = definition.clone();
+        definition.as_object_mut()?.retain(|_, field| !field.is_null());
+        Some(AnyKind::new(Declared::new(parse(&definition, "").ok()?, self.sources.clone())))
     }
 }

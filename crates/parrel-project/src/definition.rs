@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use parrel_sdk::{Api, Column, Expression, Problem, Right, Untyped, check_namespace, recipe::Source};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::status::StatusField;
 
@@ -47,6 +47,8 @@ pub struct Definition {
     /// A directory or a URL of channels and packages. The spec is then `version`, `channel` and `patches`.
     pub channels: Option<String>,
     /// The only values that the spec has, such as `ui.message`. The default is all.
+    #[serde(default, deserialize_with = "limit")]
+    #[schemars(with = "Option<Vec<String>>", extend("x-parrel-keeps-null" = true))]
     pub expose: Option<Vec<String>>,
     /// Further fields of the spec, each with its schema. They reach the chart only through `values`.
     #[serde(default)]
@@ -66,11 +68,17 @@ pub struct Definition {
     #[schemars(skip)]
     pub rust: bool,
     /// Only in a project: in place of the rights that its packages suggest, and beside them.
+    #[serde(default, deserialize_with = "limit")]
     #[schemars(skip)]
     pub rights: Option<Vec<Right>>,
     #[serde(default)]
     #[schemars(skip)]
     pub extra_rights: Vec<Right>,
+}
+
+/// A list that limits something. With all its items commented out it is a null, and must then allow nothing.
+fn limit<'de, D: Deserializer<'de>, T: Deserialize<'de>>(list: D) -> Result<Option<Vec<T>>, D::Error> {
+    Ok(Some(Option::deserialize(list)?.unwrap_or_default()))
 }
 
 /// As Kubernetes' own are made.

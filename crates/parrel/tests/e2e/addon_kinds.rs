@@ -45,8 +45,11 @@ async fn its_kind_is_served_follows_the_definition_and_never_loses_a_stored_fiel
     test.until(&object, |live| live["data"]["text"] == "a!").await;
     test.until(&resource, |live| live["status"]["twice"] == 4).await;
 
-    test.submit(definition(&json!({"expose": ["page"]}))).await;
-    assert_has(&test.stalled(&kind, "StoredFieldInUse").await, &["lacks spec.count"]);
+    // A list whose items are all commented out is a null, and exposes nothing.
+    for exposed in [Value::Null, json!(["page"])] {
+        test.submit(definition(&json!({"expose": exposed}))).await;
+        assert_has(&test.stalled(&kind, "StoredFieldInUse").await, &["lacks spec.count"]);
+    }
     test.restart().await;
     test.delete(&object).await;
     assert_eq!(test.until(&object, |_| true).await["data"]["text"], "a!");

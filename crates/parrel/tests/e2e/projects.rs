@@ -172,6 +172,8 @@ fn a_resource_cannot_get_round_what_the_author_set_or_hid() {
     project.write("parrel.yaml", &format!("{file}    expose: [page.text]\n"));
     assert_has(&render(json!({"count": 2})).unwrap_err(), &["spec.count: unknown field"]);
     assert_has(&render(json!({"page": {"text": "{{ .Values }}"}})).unwrap_err(), &["may not hold {{"]);
+    project.write("parrel.yaml", &format!("{file}    expose:\n    # - page.text\n"));
+    assert_has(&render(json!({"page": {"text": "mine"}})).unwrap_err(), &["spec.page: unknown field"]);
 }
 
 #[test]
