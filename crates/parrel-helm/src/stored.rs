@@ -96,7 +96,7 @@ impl StoredRelease {
             let file = stored().find(|file| file.name == path)?;
             Some(STANDARD.decode(file.data.as_deref().unwrap_or_default()).is_ok_and(|data| data == text))
         };
-        let defaults = Values::from_json(self.chart.values.clone()).into_json();
+        let defaults = Json::Object(Values::from_json(self.chart.values.clone()).0);
         self.chart() == [chart.name(), chart.version()]
             && Values::from_json(self.config.clone()) == *values
             && self.chart.templates.iter().flatten().count() == chart.templates.len()

@@ -61,7 +61,7 @@ pub fn keep_values(
         offers.insert(call.slot.clone(), [offer].into_iter().chain(stand_in).collect());
         wanted.insert(call.slot.clone());
     }
-    let run = render_with(renderer, offers, fresh);
+    let run = render_with(renderer, offers, survey, fresh);
     let slots = |picks: fn(&Call) -> bool| {
         let calls = run.trace.calls.iter().filter(|call| wanted.contains(&call.slot) && picks(call));
         calls.map(|call| call.slot.clone()).collect()
@@ -71,19 +71,35 @@ pub fn keep_values(
     Ok(Kept { run, restored, refused })
 }
 
-fn render_with(renderer: &mut Renderer, offers: HashMap<String, Vec<Value>>, fresh: Run) -> Run {
-    if offers.is_empty() {
-        return fresh;
-    }
+/// If the chart fails with the earlier values, they are given up in steps, so that as many as possible stay.
+fn render_with(
+    renderer: &mut Renderer,
+    offers: HashMap<String, Vec<Value>>,
+    survey: &Survey,
+    fresh: Run,
+) -> Run {
+    let printed = |call: &Call| survey.texts.get(&call.slot).map_or(&[][..], Vec::as_slice);
+    let steps: [&dyn Fn(&Call) -> bool; 4] = [
+        &|_| false,
+        // An authority whose key was never stored cannot sign a new certificate.
+        &|call| call.is_certificate() && printed(call).iter().all(|(part, _)| *part != Part::Key),
+        &Call::is_certificate,
+        // The fields of these are pinned instead.
+        &|call| !printed(call).is_empty(),
+    ];
     renderer.shared.stock.offers = offers;
-    if let Ok(run) = renderer.run(Supply::Offered, Departure::NONE) {
-        return run;
+    for gives_up in steps {
+        for call in fresh.trace.calls.iter().filter(|call| gives_up(call)) {
+            renderer.shared.stock.offers.remove(&call.slot);
+        }
+        if renderer.shared.stock.offers.is_empty() {
+            break;
+        }
+        if let Ok(run) = renderer.run(Supply::Offered, Departure::NONE) {
+            return run;
+        }
     }
-    // An authority whose key was never stored cannot sign a new certificate, so all its certificates are made anew.
-    for call in fresh.trace.calls.iter().filter(|call| call.is_certificate()) {
-        renderer.shared.stock.offers.remove(&call.slot);
-    }
-    renderer.run(Supply::Offered, Departure::NONE).unwrap_or(fresh)
+    fresh
 }
 
 fn printed_offer(

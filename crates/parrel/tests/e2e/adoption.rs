@@ -28,14 +28,16 @@ fn telling_chart() -> TempDir {
     let optional = format!("{{{{ if not .Values.drop }}}}{}{{{{ end }}}}", config_map("optional", ""));
     let hooks = hook("around", "pre-install,pre-upgrade") + &hook("last", "pre-delete,post-delete");
     let web = web_with("rollme: x{{ randAlphaNum 5 }}, at: {{ now | quote }}");
-    chart(&[
+    let packages = chart(&[
         ("first.yaml", &first_time),
         ("told.yaml", &told),
         ("optional.yaml", &optional),
         ("hooks.yaml", &hooks),
         ("web.yaml", &web),
         ("claim.yaml", CLAIM),
-    ])
+    ]);
+    std::fs::write(packages.path().join("app/values.yaml"), "{image: web:1, numbers: [1, 1.5]}").unwrap();
+    packages
 }
 
 /// Runs helm once for each list of arguments, on the release `r` of the chart.

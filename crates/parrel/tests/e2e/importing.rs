@@ -149,8 +149,7 @@ stringData: {a: x{{ randAlpha 9 }} }
     let flags = ["--packages", packages.path().to_str().unwrap()];
     let mut test = Test::alone(Options::default()).await.with_flags(&flags).started().await;
     test.rename_to("ns").await;
-    install_by_helm(&test, &packages.path().join("c.tgz"), &["--set", "host=one,defaults.gone=null"])
-        .await;
+    install_by_helm(&test, &packages.path().join("c.tgz"), &["--set", "host=one,defaults.gone=null"]).await;
     let (before, mut resource) = (essentials(&test).await, import(&test, "c.tgz").await);
     assert_eq!(
         (&resource["spec"]["values"]["host"], &resource["spec"]["unset"]),

@@ -100,7 +100,12 @@ impl Side {
         }
         let mut resource =
             json!({"apiVersion": "parrel.dev/v1alpha1", "kind": "ClusterAddon", "metadata": {"name": "rel"}});
-        resource["spec"] = json!({"namespace": "ns", "source": {"path": file}, "values": values});
+        resource["spec"] = json!({"namespace": "ns", "source": {"path": file}});
+        // Server-side apply turns a mapping that it empties into a null, which the API server then refuses.
+        if *values != json!({}) {
+            resource["spec"]["values"] = values.clone();
+        }
+        let helms = test.names("Secret").await.iter().filter(|it| it.starts_with("sh.helm.release.")).count();
         if step == Step::Adopt {
             let printed =
                 output(test.cli(&["import", "helm", "rel", "-n", "ns", "--path", file]), String::new());
@@ -133,6 +138,9 @@ impl Side {
         let is_new =
             |it: &&Value| parrel_manifest::items(&before).iter().all(|old| old["revision"] != it["revision"]);
         let revisions = parrel_manifest::items(&history).iter().filter(is_new).count();
+        if step == Step::Adopt && live["status"]["revision"] != helms {
+            return Err(format!("helm's revision {helms} became {}", live["status"]["revision"]));
+        }
         if step == Step::Adopt
             && self.helm.try_run(&["uninstall", "rel", "--dry-run"], &Value::Null).await.is_ok()
         {
