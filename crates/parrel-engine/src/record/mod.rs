@@ -361,11 +361,13 @@ impl Record {
         }
         let mut earlier: HashMap<_, _> =
             self.inventory.drain(..).map(|entry| (entry.id().clone(), entry)).collect();
-        for target in staged.objects.iter().map(|planned| planned.target.clone()) {
+        for mut target in staged.objects.iter().map(|planned| planned.target.clone()) {
             let Some(before) = earlier.remove(&target.id) else {
                 self.inventory.push(Entry::new(target, Role::Wanted));
                 continue;
             };
+            // A stored plan may be older than our knowledge that this Secret opens a volume.
+            target.keep |= revision.restores.is_some() && before.target.keep && target.id.is("", "Secret");
             let is_same = before.target.content == target.content
                 || (target.work.is_some() && before.target.work == target.work);
             let ran = is_same && before.finish == Some(Finish::Succeeded);

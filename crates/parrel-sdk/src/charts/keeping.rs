@@ -124,8 +124,9 @@ fn printed_offer(
     let known = earlier.basis.known_certificates().find(|known| known["cert"] == cert);
     let key = find(Part::Key).map(Value::from).or_else(|| Some(known?["key"].clone()));
     let mut offer = json!({"cert": cert, "key": key.or_else(|| unshown(Part::Key, "key"))?});
-    if survey.dependents.contains(&call.slot) && !shows_an_opaque_authority(survey, fresh) {
-        offer["anyIssuer"] = true.into();
+    if survey.dependents.contains(&call.slot) {
+        offer["anyIssuer"] = (!shows_an_opaque_authority(survey, fresh)).into();
+        offer["anyKey"] = printed(Part::Key).next().is_none().into();
     }
     Some(offer)
 }

@@ -131,3 +131,56 @@ async fn what_format_1_stored_is_opened_whole() {
         (vec![], vec!["old".into()])
     );
 }
+
+/// `charts.yaml` has two releases of the chart `safe`: one that the first release of Parrel installed and upgraded,
+/// and one that it adopted from helm.
+#[tokio::test]
+async fn generated_values_in_format_1_survive_the_operators_upgrade_and_all_that_follows() {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/formats/1");
+    let test = Test::alone(Options::default()).await.only("clusteraddon");
+    let mut test = test.with_flags(&["--packages", stored.to_str().unwrap()]);
+    test.rename_to("safe").await;
+    let saved = objects(&read(stored.join("charts.yaml")));
+    restore(&mut test, &saved).await;
+    let saved = |kind: &str, name: &str| {
+        saved.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap().clone()
+    };
+    let assert_secrets_stay = async |test: &Test, release: &str, names: &[&str]| {
+        for name in names.iter().map(|name| format!("{release}-{name}")) {
+            let live = test.get(&test.at("Secret", &name)).await;
+            for (key, value) in saved("Secret", &name)["data"].as_object().unwrap() {
+                assert_eq!(live["data"][key], *value, "{name}: {key}");
+            }
+        }
+    };
+    let all = ["users", "blind", "tls", "hook"];
+    for (release, revision) in [("made", 2), ("adopted", 1)] {
+        assert_eq!(test.ready(&test.at("ClusterAddon", release)).await["status"]["revision"], revision);
+        assert_secrets_stay(&test, release, &all).await;
+        let template = test.get(&test.at("Deployment", release)).await["spec"]["template"].take();
+        assert_eq!(template, saved("Deployment", release)["spec"]["template"]);
+    }
+    test.assert_quiet().await;
+    assert!(test.user.writes().await.unwrap().iter().all(|write| write.resource != "jobs"));
+
+    for (release, revision) in [("made", 2), ("adopted", 1)] {
+        let (addon, web) = (test.at("ClusterAddon", release), test.at("Deployment", release));
+        test.edit(&addon, json!({"spec": {"values": {"version": 3, "users": ["guest", "admin"]}}})).await;
+        test.ready(&addon).await;
+        assert_secrets_stay(&test, release, &all).await;
+        let users = test.secret(&format!("{release}-users")).await;
+        assert_ne!(users["guest"], users["admin"]);
+
+        test.annotate(&addon, "rollback-to", revision.to_string()).await;
+        test.reason(&addon, "RolledBack").await;
+        assert_eq!(
+            test.get(&web).await["spec"]["template"],
+            saved("Deployment", release)["spec"]["template"]
+        );
+        assert_secrets_stay(&test, release, &all).await;
+
+        test.uninstall(&addon).await;
+        assert_eq!(test.find(&web).await, None);
+        assert_secrets_stay(&test, release, &["users", "blind", "hook"]).await;
+    }
+}

@@ -150,8 +150,9 @@ impl Request {
         ]);
         let now = render.host().now().as_second();
         let fits = |other: &serde_json::Value| {
-            // The host says so when nothing shows the authority, so that nothing can depend on which it is.
+            // The host says so when no field shows the authority or the key, so that nothing depends on which it is.
             let authority = authority.filter(|_| other["anyIssuer"] != true);
+            let key = key.filter(|_| other["anyKey"] != true);
             other["cert"].as_str().and_then(|pem| self.is_met_by(pem, authority, key)).unwrap_or(false)
         };
         let made = render.generated(
