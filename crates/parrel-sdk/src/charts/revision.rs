@@ -119,7 +119,7 @@ pub fn anew(
     if fresh.trace.charts.is_empty() {
         return Ok(fresh.output);
     }
-    let (fresh, survey, held) = survey(renderer, fresh, Supply::Offered, &basis.names)?;
+    let (fresh, survey, names) = survey(renderer, fresh, Supply::Offered, &basis.names)?;
     let mut earlier = Earlier::new(&basis, &fresh, renderer.context.is_healthy());
     if let Some(running) = running.as_ref().filter(|_| likeness.is_none()) {
         note_what_helm_looked_up(renderer, &fresh, &survey, running, &mut earlier)?;
@@ -132,12 +132,8 @@ pub fn anew(
     if let Some(likeness) = likeness {
         pin_what_runs(renderer, &run, &generated, likeness, &mut earlier, &mut pins)?;
     }
-    let mut transcript = Transcript {
-        pins,
-        words,
-        names: held,
-        ..describe(renderer, package, &run, &survey, &generated, &basis)
-    };
+    let mut transcript =
+        Transcript { pins, words, names, ..describe(renderer, package, &run, &survey, &generated, &basis) };
     let Run { mut output, trace } = run;
     pins::apply(&transcript.pins, &mut output);
     if let (Some(running), Some(heritage), Some(release)) = (&running, &mut heritage, package.release) {

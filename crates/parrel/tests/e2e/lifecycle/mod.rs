@@ -72,7 +72,7 @@ async fn live_twice(archive: &Path) {
     );
     match (refusal, expected) {
         (Some(refusal), Some(expected)) if refusal.contains(expected) => {
-            println!("{name} is left out: {expected}")
+            println!("{name} is left out: {expected}");
         }
         (None, None) => println!("{name} lives as under helm, but for {:?}", comparison.departures),
         (refusal, _) => panic!("left_out.tsv has {expected:?}, but helm gave {refusal:?}"),

@@ -65,7 +65,11 @@ impl Side {
         for path in &self.written {
             match self.test.find(&at(path)).await {
                 Some(live) if live["metadata"]["deletionTimestamp"].is_string() => {
-                    self.test.until_gone(&at(path)).await
+                    self.test.until_gone(&at(path)).await;
+                }
+                // Helm deletes an aggregated role together with its parts, and its controller may then make it again.
+                Some(live) if !self.is_parrels && is_only_aggregated(&live) => {
+                    self.test.delete(&at(path)).await;
                 }
                 live => objects.extend(live.map(describe)),
             }
@@ -189,6 +193,12 @@ impl Side {
             self.test.until_gone(&at(&path)).await;
         }
     }
+}
+
+fn is_only_aggregated(live: &Value) -> bool {
+    let managers = parrel_manifest::items(&live["metadata"]["managedFields"]);
+    live["kind"] == "ClusterRole"
+        && managers.iter().all(|it| it["manager"] == "clusterrole-aggregation-controller")
 }
 
 fn at(path: &str) -> Ref {

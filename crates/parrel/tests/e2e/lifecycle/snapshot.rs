@@ -93,7 +93,7 @@ pub fn describe(mut object: Value) -> (String, Described) {
 fn flatten(value: &Value, path: &str, fields: &mut BTreeMap<String, String>) {
     match value {
         Value::Object(map) if !map.is_empty() => {
-            map.iter().for_each(|(key, it)| flatten(it, &format!("{path}/{key}"), fields))
+            map.iter().for_each(|(key, it)| flatten(it, &format!("{path}/{key}"), fields));
         }
         Value::Array(list) if !list.is_empty() => {
             list.iter().enumerate().for_each(|(index, it)| flatten(it, &format!("{path}/{index}"), fields));
