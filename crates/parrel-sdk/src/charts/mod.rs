@@ -60,6 +60,8 @@ pub struct Output {
     /// What it generated, now or for the revision before.
     masked: Vec<String>,
     kept: Vec<ObjectId>,
+    /// The objects from `crds/`. Helm never deletes one, and a policy among them may guard the CRDs that stay.
+    definitions: Vec<ObjectId>,
     heritage: Option<Heritage>,
 }
 
@@ -143,6 +145,7 @@ impl Output {
         for manifest in rendered.crds.iter().chain(&rendered.crd_hooks) {
             output.objects.extend(read_objects(&manifest.path, manifest.text.as_bytes())?);
         }
+        let definitions = output.objects.len();
         for manifest in &rendered.manifests {
             // Helm adds a newline, which a block of text at the end takes as its own.
             output.objects.extend(read_objects(&manifest.path, format!("{}\n", manifest.text).as_bytes())?);
@@ -151,6 +154,7 @@ impl Output {
         for object in output.with_hooks_mut().filter(|object| object.namespace().is_none()) {
             object.set_namespace(Some(namespace));
         }
+        output.definitions = output.objects[..definitions].iter().map(Object::id).collect();
         Ok(output)
     }
 
@@ -178,7 +182,7 @@ impl Output {
     /// Adds its objects, hooks and warnings.
     pub fn add_to(mut self, plan: &mut Plan) {
         self.with_hooks()
-            .filter(|object| self.kept.contains(&object.id()))
+            .filter(|object| self.kept.contains(&object.id()) || self.definitions.contains(&object.id()))
             .for_each(|object| plan.keep(object));
         if let Some(heritage) = self.heritage.take() {
             heritage.add_to(plan, &self);

@@ -201,7 +201,7 @@ async fn hazard_13_a_crd_may_gain_a_field_but_not_lose_one_that_is_in_use() {
 }
 
 #[tokio::test]
-async fn hazard_13_a_file_in_crds_is_upgraded_first_and_not_rolled_back() {
+async fn hazard_13_a_file_in_crds_is_upgraded_first_and_neither_rolled_back_nor_uninstalled() {
     let packages = tempfile::tempdir().unwrap();
     let test = serving(&packages).await;
     test.set_fate("broken", Fate::ImagePullBackOff);
@@ -209,6 +209,7 @@ async fn hazard_13_a_file_in_crds_is_upgraded_first_and_not_rolled_back() {
         let archive = archive(&[
             ("c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}"),
             ("c/crds/widgets.yaml", &widget_crd(&["v1"], fields).replace("$NS", &test.name)),
+            ("c/crds/guard.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: guard}}"),
             ("c/templates/web.yaml", &deployment("web", image, "")),
         ]);
         std::fs::write(packages.path().join(file), archive).unwrap();
@@ -222,6 +223,11 @@ async fn hazard_13_a_file_in_crds_is_upgraded_first_and_not_rolled_back() {
     assert_has(&test.object_writes_since(mark).await[0], &["patch customresourcedefinitions/"]);
     let crd = test.get(&test.at("CustomResourceDefinition", "widgets.$NS.example.com")).await;
     assert_has(&crd["spec"].to_string(), &["colour"]);
+    test.uninstall(&addon).await;
+    assert_eq!(
+        (test.names("ConfigMap").await, test.names("Deployment").await),
+        (vec!["guard".into()], vec![])
+    );
 }
 
 #[tokio::test]

@@ -67,7 +67,13 @@ fn text<'a>(objects: &'a Objects, (name, path): &Place) -> Option<&'a String> {
 }
 
 fn is_pem(encoded: &str) -> bool {
-    STANDARD.decode(encoded).is_ok_and(|text| text.starts_with(b"-----BEGIN "))
+    STANDARD.decode(encoded).is_ok_and(|text| text.trim_ascii().starts_with(b"-----BEGIN "))
+}
+
+/// Some charts add an empty line to a certificate each time that they look it up.
+fn is_same_value(one: &str, other: &str) -> bool {
+    let pem = |text| STANDARD.decode(text).ok().filter(|_| is_pem(text)).map(|it| it.trim_ascii().to_vec());
+    one == other || pem(one).is_some_and(|one| Some(one) == pem(other))
 }
 
 impl Comparison {
@@ -114,8 +120,11 @@ impl Comparison {
             alone.map(|(name, object)| (name.clone(), object.clone())).collect()
         };
         for (name, object) in only(ours, helms) {
+            // No operator runs here to make the claim that a custom resource asks for.
+            let mut fields = self.last[0].values().flat_map(|it| it.fields.keys());
+            let asked_for_storage = fields.any(|path| path.ends_with("/resources/requests/storage"));
             let is_credential = object.kind == "Secret"
-                && (ours.has_volumes || object.is_hook())
+                && (ours.has_volumes || asked_for_storage || object.is_hook())
                 && self.generated.iter().any(|(other, _)| *other == name);
             let kinds =
                 ["CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"];
@@ -147,7 +156,8 @@ impl Comparison {
     fn changes(&mut self, step: Step, helms: &Objects, ours: &Objects) -> Vec<String> {
         let (mut faults, mut has_kept) = (Vec::new(), false);
         for place in self.generated.iter().filter(|(_, path)| !path.contains("/template/metadata/")) {
-            let changed = |last: &Objects, now: &Objects| Some(text(last, place)? != text(now, place)?);
+            let changed =
+                |last: &Objects, now: &Objects| Some(!is_same_value(text(last, place)?, text(now, place)?));
             let (Some(theirs), Some(own)) = (changed(&self.last[0], helms), changed(&self.last[1], ours))
             else {
                 continue;
