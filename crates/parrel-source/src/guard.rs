@@ -62,7 +62,7 @@ mod tests {
     }
 
     #[test]
-    fn hazard_44_local_and_metadata_addresses_are_denied_in_every_form() {
+    fn local_and_metadata_addresses_are_denied_in_every_form() {
         let denied = "127.0.0.1 127.9.9.9 0.0.0.0 0.1.2.3 169.254.169.254 100.100.100.200 168.63.129.16 224.0.0.1 \
             :: ::1 fe80::1 fd00:ec2::254 ::ffff:127.0.0.1 ::ffff:169.254.169.254 ::127.0.0.1 ::ffff:0:7f00:1 \
             64:ff9b::a9fe:a9fe 64:ff9b:1::7f00:1 2002:a9fe:a9fe::1";

@@ -109,7 +109,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn hazard_48_a_docker_config_entry_is_chosen_by_host_port_and_path() {
+    fn a_docker_config_entry_is_chosen_by_host_port_and_path() {
         let keys = [
             "https://index.docker.io/v1/",
             "a.test",

@@ -105,7 +105,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn hazard_49_no_proxy_takes_names_and_cidrs() {
+    fn no_proxy_takes_names_and_cidrs() {
         let proxies = Matcher::builder().https("http://proxy:3128").no(".svc, corp.test,10.0.0.0/8").build();
         let is_sent_round =
             |host| is_proxied(&proxies, &Url::parse(&format!("https://u:p@{host}/a")).unwrap());

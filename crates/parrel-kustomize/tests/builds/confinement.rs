@@ -9,7 +9,7 @@ use crate::judge::{build, on_disk};
 const OBJECT: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: marker}, data: {a: b}}\n";
 
 #[test]
-fn hazard_45_nothing_beside_the_package_is_read_and_the_error_names_the_entry() {
+fn nothing_beside_the_package_is_read_and_the_error_names_the_entry() {
     let outer = on_disk(&format!(
         "## marker.yaml\n{OBJECT}## outside/kustomization.yaml\nresources: []\n## outside/Chart.yaml\n
 ## package/base/kustomization.yaml\nresources: [a.yaml]\n## package/base/a.yaml\n{OBJECT}

@@ -163,7 +163,7 @@ mod tests {
     }
 
     #[test]
-    fn hazard_46_sizes_in_a_pack_are_judged_before_anything_is_unpacked() {
+    fn sizes_in_a_pack_are_judged_before_anything_is_unpacked() {
         let huge_blob = body(&[(&[0xb0, 0xff, 0xff, 0xff, 0x7f], b"")]);
         let huge_delta = body(&[(&[0x31], b"x"), (&[0x66, 13], b"\x01\xff\xff\xff\xff\x7f")]);
         assert_eq!([read(&huge_blob).err(), read(&huge_delta).err()], [Some(too_large()), Some(too_large())]);

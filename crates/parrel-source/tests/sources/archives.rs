@@ -45,7 +45,7 @@ fn an_archive_gives_its_files_and_anything_else_itself() {
 }
 
 #[test]
-fn hazard_45_an_entry_that_leads_out_is_refused_by_name() {
+fn an_entry_that_leads_out_is_refused_by_name() {
     for (name, kind, cause) in [
         ("../marker", EntryType::Regular, "leads out"),
         ("a/../../marker", EntryType::Regular, "leads out"),
@@ -60,7 +60,7 @@ fn hazard_45_an_entry_that_leads_out_is_refused_by_name() {
 }
 
 #[test]
-fn hazard_46_an_archive_is_bounded_in_bytes_and_entries() {
+fn an_archive_is_bounded_in_bytes_and_entries() {
     let mebibyte = gzip(&vec![0; 1 << 20]);
     let zeros = |kind, count: usize| [gzip(&header("a", kind, count << 20)), mebibyte.repeat(count)].concat();
     let bombs = [

@@ -118,7 +118,7 @@ fn a_page_that_stands_in_for_an_index_or_a_chart_is_refused() {
 }
 
 #[test]
-fn hazard_46_an_index_without_end_is_cut_off() {
+fn an_index_without_end_is_cut_off() {
     let mut client = Client::new();
     client.limits.index_bytes = 6 << 20;
     let server = Server::start(&client.authority, |request| match request.path() {

@@ -53,7 +53,7 @@ fn a_pinned_file_is_downloaded_once_and_again_if_the_cache_is_damaged() {
 }
 
 #[test]
-fn hazard_42_the_cache_serves_nobody_with_less_access() {
+fn the_cache_serves_nobody_with_less_access() {
     let mut client = Client::with_password();
     let server = Server::start(&client.authority, behind_password(|_| Message::ok("a: 1")));
     let (location, full) =
@@ -83,7 +83,7 @@ fn a_bearer_token_and_a_password_in_the_url_are_sent() {
 }
 
 #[test]
-fn hazard_44_a_password_goes_onward_only_within_its_origin() {
+fn a_password_goes_onward_only_within_its_origin() {
     let mut access = Client::with_password().access;
     access.public_key = Some(Vec::new());
     let onward = |access: &Access, to| access.onward(&chart("https://a.test/x", ""), &chart(to, ""));

@@ -82,7 +82,7 @@ fn files_that_a_pack_gives_as_deltas_come_out_whole_and_without_history() {
 }
 
 #[test]
-fn hazard_45_links_resolve_only_within_the_repository() {
+fn links_resolve_only_within_the_repository() {
     let Some(repository) = Repository::new() else { return };
     let (root, client) = (repository.directory(), Client::new());
     let id = repository.commit(&[("base/a", "a"), ("app/b", "b"), ("marker", "inside")]);
@@ -128,7 +128,7 @@ fn commit_nested(repository: &Repository, names: &[&str], levels: usize) {
 }
 
 #[test]
-fn hazard_45_a_tree_that_leads_out_is_refused_by_name() {
+fn a_tree_that_leads_out_is_refused_by_name() {
     let Some(repository) = Repository::new() else { return };
     repository.commit(&[("marker", "")]);
     commit_nested(&repository, &[".."], 1);
@@ -138,7 +138,7 @@ fn hazard_45_a_tree_that_leads_out_is_refused_by_name() {
 }
 
 #[test]
-fn hazard_46_a_tree_that_multiplies_and_a_large_pack_are_refused() {
+fn a_tree_that_multiplies_and_a_large_pack_are_refused() {
     let Some(repository) = Repository::new() else { return };
     repository.commit(&[]);
     commit_nested(&repository, &["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"], 9);

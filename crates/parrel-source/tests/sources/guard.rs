@@ -23,7 +23,7 @@ fn is_trusted_once_allowed(mut client: Client, home: &Server, other: &Server, lo
 }
 
 #[test]
-fn hazard_44_no_spelling_of_a_denied_address_is_dialled() {
+fn no_spelling_of_a_denied_address_is_dialled() {
     let mut client = Client::new();
     let denied = Server::start(&client.authority, |_| Message::ok(""));
     let port = denied.host.rsplit(':').next().unwrap();
@@ -42,7 +42,7 @@ fn hazard_44_no_spelling_of_a_denied_address_is_dialled() {
 }
 
 #[test]
-fn hazard_44_a_redirect_is_guarded_and_carries_no_password() {
+fn a_redirect_is_guarded_and_carries_no_password() {
     let client = Client::with_password();
     let other = Server::start(&client.authority, |_| Message::ok(""));
     let url = other.url.clone();
@@ -51,7 +51,7 @@ fn hazard_44_a_redirect_is_guarded_and_carries_no_password() {
 }
 
 #[test]
-fn hazard_44_an_index_entry_is_guarded_and_carries_no_password() {
+fn an_index_entry_is_guarded_and_carries_no_password() {
     let Some(charts) = indexed(&["1.0.0"]) else { return };
     let client = Client::with_password();
     let other = Server::start(&client.authority, files(&charts.directory()));
@@ -61,7 +61,7 @@ fn hazard_44_an_index_entry_is_guarded_and_carries_no_password() {
 }
 
 #[test]
-fn hazard_44_a_token_realm_is_guarded_and_must_be_https() {
+fn a_token_realm_is_guarded_and_must_be_https() {
     let client = Client::with_password();
     let Some(registry) = filled(&client, &["1.0.0"]) else { return };
     let other = Server::start(&client.authority, |_| Message::ok(r#"{"token": "granted"}"#));
@@ -72,7 +72,7 @@ fn hazard_44_a_token_realm_is_guarded_and_must_be_https() {
 }
 
 #[test]
-fn hazard_44_a_blob_redirect_is_guarded_and_carries_no_password() {
+fn a_blob_redirect_is_guarded_and_carries_no_password() {
     let client = Client::with_password();
     let Some(registry) = filled(&client, &["1.0.0"]) else { return };
     let (forward, store) = (registry.forward(), registry.forward());
@@ -88,7 +88,7 @@ fn hazard_44_a_blob_redirect_is_guarded_and_carries_no_password() {
 }
 
 #[test]
-fn hazard_44_a_challenge_from_a_host_that_was_redirected_to_is_not_answered() {
+fn a_challenge_from_a_host_that_was_redirected_to_is_not_answered() {
     let client = Client::with_password();
     let realm = Server::start(&client.authority, |_| Message::ok(""));
     let challenge =
@@ -101,7 +101,7 @@ fn hazard_44_a_challenge_from_a_host_that_was_redirected_to_is_not_answered() {
 }
 
 #[test]
-fn hazard_44_a_git_redirect_is_guarded_and_carries_no_password() {
+fn a_git_redirect_is_guarded_and_carries_no_password() {
     let Some(repository) = Repository::new() else { return };
     repository.commit(&[]);
     let client = Client::with_password();

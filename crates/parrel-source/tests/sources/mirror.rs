@@ -53,7 +53,7 @@ fn a_mirror_serves_every_source_with_no_network() {
 }
 
 #[test]
-fn hazard_45_no_location_or_pointer_leads_out_of_a_mirror() {
+fn no_location_or_pointer_leads_out_of_a_mirror() {
     let (client, outer) = (Client::new(), tempfile::tempdir().unwrap());
     let server = Server::start(&client.authority, |request| Message::ok(request.target()));
     let mirror = outer.path().join("mirror");

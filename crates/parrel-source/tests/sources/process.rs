@@ -29,7 +29,7 @@ fn run_child(client: &Client, hosts: &[&str], variables: &[(&str, &str)]) {
 }
 
 #[test]
-fn hazard_49_every_source_goes_through_the_proxy_but_loopback_does_not() {
+fn every_source_goes_through_the_proxy_but_loopback_does_not() {
     if let Some((mut client, hosts)) = inherited() {
         let far = |index: usize| hosts[index].replace("127.0.0.1", PROXIED_HOST);
         client.get(&chart(&format!("https://{}", far(0)), ""));
@@ -63,7 +63,7 @@ fn status(field: &str) -> usize {
 
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
-fn hazard_46_an_index_of_60_mb_resolves_in_little_memory() {
+fn an_index_of_60_mb_resolves_in_little_memory() {
     if let Some((client, hosts)) = inherited() {
         let before = status("VmHWM:");
         for path in ["", "json"] {

@@ -123,7 +123,7 @@ fn troubled(trouble: Trouble) {
 each_trouble!(troubled);
 
 #[test]
-fn hazard_42_a_chart_cached_with_a_password_is_not_served_without_it() {
+fn a_chart_cached_with_a_password_is_not_served_without_it() {
     let mut client = Client::with_password();
     let Some(registry) = filled(&client, &["1.0.0"]) else { return };
     let digest = client.get(&Location::Url(format!("oci://{}/charts/app:1.0.0", registry.host))).revision;
@@ -138,7 +138,7 @@ fn hazard_42_a_chart_cached_with_a_password_is_not_served_without_it() {
 }
 
 #[test]
-fn hazard_48_a_rotated_docker_config_is_used_at_once() {
+fn a_rotated_docker_config_is_used_at_once() {
     let mut client = Client::new();
     let Some(registry) = filled(&client, &["1.0.0"]) else { return };
     let (location, fetcher) = (app(&registry.host, "1.x"), client.fetcher());
@@ -154,7 +154,7 @@ fn hazard_48_a_rotated_docker_config_is_used_at_once() {
 }
 
 #[test]
-fn hazard_48_bearer_challenges_are_answered_with_every_kind_of_login() {
+fn bearer_challenges_are_answered_with_every_kind_of_login() {
     let mut client = Client::new();
     let Some(registry) = filled(&client, &["1.0.0"]) else { return };
     let tokens = Server::start(&client.authority, |request| {
@@ -185,7 +185,7 @@ fn hazard_48_bearer_challenges_are_answered_with_every_kind_of_login() {
 }
 
 #[test]
-fn hazard_49_a_private_ca_serves_manifests_tokens_and_blobs() {
+fn a_private_ca_serves_manifests_tokens_and_blobs() {
     let mut client = Client::with_password();
     let Some(registry) = filled(&client, &["1.0.0"]) else { return };
     let tokens =

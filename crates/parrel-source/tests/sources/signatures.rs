@@ -46,12 +46,12 @@ fn verifies(layout: SignatureLayout, suffix: &str, media_type: &str) {
 }
 
 #[test]
-fn hazard_42_a_signature_tag_must_be_by_the_key_and_for_the_digest_whatever_is_cached() {
+fn a_signature_tag_must_be_by_the_key_and_for_the_digest_whatever_is_cached() {
     verifies(SignatureLayout::Tag, ".sig", MANIFEST_TYPE);
 }
 
 #[test]
-fn hazard_42_a_bundle_must_be_by_the_key_and_for_the_digest_whatever_is_cached() {
+fn a_bundle_must_be_by_the_key_and_for_the_digest_whatever_is_cached() {
     verifies(SignatureLayout::Bundle, "", INDEX_TYPE);
 }
 

@@ -138,7 +138,7 @@ fn an_error_shows_the_line_the_chain_and_the_missing_path() {
 }
 
 #[test]
-fn hazard_47_what_never_ends_meets_a_limit_and_honest_recursion_does_not() {
+fn what_never_ends_meets_a_limit_and_honest_recursion_does_not() {
     let cases = [
         (
             r#"{{ define "a" }}{{ include "a" . }}{{ end }}{{ include "a" . }}"#,

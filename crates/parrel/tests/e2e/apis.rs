@@ -16,7 +16,7 @@ fn widget_of(test: &Test) -> Ref {
 }
 
 #[tokio::test]
-async fn hazard_12_a_crd_and_its_first_object_arrive_together() {
+async fn a_crd_and_its_first_object_arrive_together() {
     let mut test = Test::start().await;
     let addon = test.install(&(widget("v1", "size: 1") + &widget_crd(&["v1"], SIZE))).await;
     assert_eq!(test.get(&widget_of(&test)).await["spec"], json!({"size": 1}));
@@ -57,7 +57,7 @@ async fn a_resource_goes_on_by_itself_when_the_api_that_it_needs_arrives() {
 }
 
 #[tokio::test]
-async fn hazard_15_a_change_of_api_version_is_no_new_object() {
+async fn a_change_of_api_version_is_no_new_object() {
     let test = Test::start().await;
     test.create(&widget_crd(&["v1", "v1beta1"], SIZE)).await;
     let manifests = |autoscaling: &str, widgets: &str, events: &str| {
@@ -83,7 +83,7 @@ async fn hazard_15_a_change_of_api_version_is_no_new_object() {
 }
 
 #[tokio::test]
-async fn hazard_16_a_version_that_is_no_longer_served_does_not_block_removal() {
+async fn a_version_that_is_no_longer_served_does_not_block_removal() {
     let test = Test::start().await;
     test.create(&widget_crd(&["v1", "v1beta1"], SIZE)).await;
     let addon = test.install(&widget("v1beta1", "size: 1")).await;
@@ -96,7 +96,7 @@ async fn hazard_16_a_version_that_is_no_longer_served_does_not_block_removal() {
 }
 
 #[tokio::test]
-async fn hazard_33_an_api_that_is_down_blocks_nothing_else_and_is_not_taken_for_removed() {
+async fn an_api_that_is_down_blocks_nothing_else_and_is_not_taken_for_removed() {
     let guard = |name: &str, api: &str| {
         format!(
             "{{{{ if .Capabilities.APIVersions.Has (print .Release.Namespace \".example.com/{api}\") }}}}\n{}{{{{ end }}}}",
@@ -148,7 +148,7 @@ async fn hazard_33_an_api_that_is_down_blocks_nothing_else_and_is_not_taken_for_
 }
 
 #[tokio::test]
-async fn hazard_14_a_crd_that_drops_a_stored_version_stops_before_any_write_until_that_is_migrated() {
+async fn a_crd_that_drops_a_stored_version_stops_before_any_write_until_that_is_migrated() {
     let test = Test::start().await;
     test.install(&(widget_crd(&["v1beta1"], SIZE) + &widget("v1beta1", "size: 1") + &config_map("a", "1")))
         .await;
@@ -176,7 +176,7 @@ async fn hazard_14_a_crd_that_drops_a_stored_version_stops_before_any_write_unti
 }
 
 #[tokio::test]
-async fn hazard_13_a_crd_may_gain_a_field_but_not_lose_one_that_is_in_use() {
+async fn a_crd_may_gain_a_field_but_not_lose_one_that_is_in_use() {
     let test = Test::start().await;
     // The description makes it 700 KiB, which is too much for a client-side apply.
     let wide = widget_crd(
@@ -201,7 +201,7 @@ async fn hazard_13_a_crd_may_gain_a_field_but_not_lose_one_that_is_in_use() {
 }
 
 #[tokio::test]
-async fn hazard_13_a_file_in_crds_is_upgraded_first_and_neither_rolled_back_nor_uninstalled() {
+async fn a_file_in_crds_is_upgraded_first_and_neither_rolled_back_nor_uninstalled() {
     let packages = tempfile::tempdir().unwrap();
     let test = serving(&packages).await;
     test.set_fate("broken", Fate::ImagePullBackOff);
@@ -231,7 +231,7 @@ async fn hazard_13_a_file_in_crds_is_upgraded_first_and_neither_rolled_back_nor_
 }
 
 #[tokio::test]
-async fn hazard_16_an_upgrade_leaves_a_version_or_a_kind_that_is_no_longer_served() {
+async fn an_upgrade_leaves_a_version_or_a_kind_that_is_no_longer_served() {
     let test = Test::start().await;
     test.create(&widget_crd(&["v1", "v1beta1"], SIZE)).await;
     test.install(&widget("v1beta1", "size: 1")).await;

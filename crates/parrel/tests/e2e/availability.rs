@@ -86,7 +86,7 @@ async fn a_standby_writes_nothing_and_takes_over_from_a_killed_leader_when_its_l
 }
 
 #[tokio::test]
-async fn hazard_39_sigterm_in_mid_apply_hands_over_without_waiting_for_the_lease() {
+async fn sigterm_in_mid_apply_hands_over_without_waiting_for_the_lease() {
     let (test, mut leader, standby) = Replica::pair("--lease-duration=3600").await;
     let addon = test.addon(&many(150, "1")).await;
     test.until(&test.at("ConfigMap", "c0"), |_| true).await;
@@ -97,7 +97,7 @@ async fn hazard_39_sigterm_in_mid_apply_hands_over_without_waiting_for_the_lease
 }
 
 #[tokio::test]
-async fn hazard_39_a_leader_that_is_cut_off_stops_writing_in_time_and_stands_by() {
+async fn a_leader_that_is_cut_off_stops_writing_in_time_and_stands_by() {
     let (test, leader, mut standby) = Replica::pair(USUAL_LEASE).await;
     let addon = test.install(&many(20, "0")).await;
     leader.proxy.cut_off("/leases");
@@ -122,7 +122,7 @@ async fn hazard_39_a_leader_that_is_cut_off_stops_writing_in_time_and_stands_by(
 }
 
 #[tokio::test]
-async fn hazard_39_a_leader_that_was_paused_writes_nothing_when_it_wakes() {
+async fn a_leader_that_was_paused_writes_nothing_when_it_wakes() {
     let (test, leader, standby) = Replica::pair(USUAL_LEASE).await;
     let addon = test.addon(&many(150, "1")).await;
     test.until(&test.at("ConfigMap", "c0"), |_| true).await;
@@ -136,7 +136,7 @@ async fn hazard_39_a_leader_that_was_paused_writes_nothing_when_it_wakes() {
 }
 
 #[tokio::test]
-async fn hazard_38_the_lease_is_renewed_though_a_third_of_requests_are_refused() {
+async fn the_lease_is_renewed_though_a_third_of_requests_are_refused() {
     let mut test = Test::shared().await.with_flags(&["--leader-elect"]);
     let leader = Replica::start(&mut test, "ready").await;
     let first = test.get(&lease_of(&test)).await;

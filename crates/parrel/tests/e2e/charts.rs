@@ -49,7 +49,7 @@ stringData:
 ";
 
 #[tokio::test]
-async fn hazard_24_a_chart_that_renders_differently_each_time_has_one_revision_for_each_change() {
+async fn a_chart_that_renders_differently_each_time_has_one_revision_for_each_change() {
     let packages = chart(&[
         ("secret.yaml", VARYING),
         ("web.yaml", &deployment("web", "IMAGE", "").replace("IMAGE", "{{ .Values.image }}")),
@@ -85,7 +85,7 @@ async fn hazard_24_a_chart_that_renders_differently_each_time_has_one_revision_f
 }
 
 #[tokio::test]
-async fn hazard_25_lookup_and_capabilities_follow_the_cluster_but_not_the_charts_own_output() {
+async fn lookup_and_capabilities_follow_the_cluster_but_not_the_charts_own_output() {
     let facts = r#"
 apiVersion: v1
 kind: ConfigMap
@@ -115,7 +115,7 @@ data:
 }
 
 #[tokio::test]
-async fn hazard_47_a_wrong_or_endless_template_stalls_its_resource_alone() {
+async fn a_wrong_or_endless_template_stalls_its_resource_alone() {
     let template = r#"{{ define "a" }}{{ include "a" . }}{{ end }}
 {{- if .Values.endless }}{{ include "a" . }}{{ end }}{{ if .Values.wrong }}{{ .Values.absent.port }}{{ end }}
 apiVersion: v1
@@ -205,7 +205,7 @@ async fn a_generated_password_stays_with_the_volume_that_it_opens() {
 }
 
 #[tokio::test]
-async fn hazard_27_five_mebibytes_in_two_thousand_objects_install_upgrade_roll_back_and_uninstall() {
+async fn five_mebibytes_in_two_thousand_objects_install_upgrade_roll_back_and_uninstall() {
     let maps = "{{ range until 2000 }}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: m{{ . }} }, binaryData: {noise: '{{ randBytes 2700 }}'},
@@ -270,7 +270,7 @@ fn template_takes_helms_flags_and_shows_an_errors_line() {
 }
 
 #[tokio::test]
-async fn hazard_25_a_password_that_is_looked_up_survives_an_upgrade() {
+async fn a_password_that_is_looked_up_survives_an_upgrade() {
     let secret = r#"{{ $old := (lookup "v1" "Secret" .Release.Namespace "db").data | default dict }}
 apiVersion: v1
 kind: Secret

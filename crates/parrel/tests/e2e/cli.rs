@@ -46,7 +46,7 @@ async fn the_samples_apply_with_kubectl_and_the_operator_does_what_render_shows(
 }
 
 #[test]
-fn hazard_12_render_needs_no_cluster_for_a_crd_and_its_object() {
+fn render_needs_no_cluster_for_a_crd_and_its_object() {
     let inline = (widget("v1", "") + &widget_crd(&["v1"], "")).replace("$NS", "a");
     let addon = json!({"apiVersion": "parrel.dev/v1alpha1", "kind": "ClusterAddon", "metadata": {"name": "a"}, "spec": {"source": {"inline": inline}}});
     let list = run(

@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[tokio::test]
-async fn hazard_09_with_replace_only_the_object_with_the_fixed_field_is_made_again() {
+async fn with_replace_only_the_object_with_the_fixed_field_is_made_again() {
     let mut test = Test::start().await;
     let manifests = |label: &str| {
         config_map("a", label) + &deployment("web", "web:1", "").replace("app: web", &format!("app: {label}"))
@@ -26,7 +26,7 @@ async fn hazard_09_with_replace_only_the_object_with_the_fixed_field_is_made_aga
 }
 
 #[tokio::test]
-async fn hazard_10_changed_claim_templates_are_named_and_a_replacement_keeps_pods_and_claims() {
+async fn changed_claim_templates_are_named_and_a_replacement_keeps_pods_and_claims() {
     let mut test = Test::start().await;
     let set = |version: &str| {
         format!(
@@ -84,7 +84,7 @@ async fn a_custom_object_is_healthy_or_failed_by_its_rule() {
 }
 
 #[tokio::test]
-async fn hazard_18_a_kept_object_is_handed_over_whichever_side_changes_first() {
+async fn a_kept_object_is_handed_over_whichever_side_changes_first() {
     let test = Test::start().await;
     for (name, giver_is_first) in [("one", true), ("two", false)] {
         let (from, to, moved) = (format!("from-{name}"), format!("to-{name}"), config_map(name, "1"));
@@ -111,7 +111,7 @@ async fn hazard_18_a_kept_object_is_handed_over_whichever_side_changes_first() {
 }
 
 #[tokio::test]
-async fn hazard_18_a_delete_is_refused_if_the_object_changed_unseen() {
+async fn a_delete_is_refused_if_the_object_changed_unseen() {
     let test = Test::shared().await.behind_proxy().started().await;
     let addon = test.install(&["a", "edited", "replaced"].map(|name| config_map(name, "1")).concat()).await;
     let mark = test.mark().await;

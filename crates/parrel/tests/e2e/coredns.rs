@@ -215,7 +215,7 @@ const KUBEADM: &str = "
 ";
 
 #[tokio::test]
-async fn hazard_54_kubeadms_corefile_and_address_are_kept_and_image_and_corefile_roll_together() {
+async fn kubeadms_corefile_and_address_are_kept_and_image_and_corefile_roll_together() {
     let mut test = Test::alone(Options::default()).await.only("coredns").started().await;
     let unknown = OLD_COREFILE.replace("cache 30", "home_made on");
     test.create_as("kubeadm", &KUBEADM.replace("COREFILE", &json!(unknown).to_string())).await;
@@ -257,7 +257,7 @@ async fn hazard_54_kubeadms_corefile_and_address_are_kept_and_image_and_corefile
 }
 
 #[tokio::test]
-async fn hazard_54_the_originals_objects_are_inherited_and_repair_needs_no_source() {
+async fn the_originals_objects_are_inherited_and_repair_needs_no_source() {
     let Some(channels) = shared("upstream/coredns/channels") else { return };
     let (online, cache) = (Arc::new(AtomicBool::new(true)), tempfile::tempdir().unwrap());
     let is_online = online.clone();

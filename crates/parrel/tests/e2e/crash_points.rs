@@ -132,29 +132,29 @@ impl Change {
 }
 
 #[tokio::test]
-async fn hazard_28_an_install_resumes() {
+async fn an_install_resumes() {
     Box::pin(Change::Install.survives_crashes(Crash { write: 4, is_done: true, spec_changes: false })).await;
 }
 
 #[tokio::test]
-async fn hazard_28_an_upgrade_resumes() {
+async fn an_upgrade_resumes() {
     Box::pin(Change::Upgrade.survives_crashes(Crash { write: 9, is_done: true, spec_changes: true })).await;
 }
 
 #[tokio::test]
-async fn hazard_28_a_rollback_resumes() {
+async fn a_rollback_resumes() {
     Box::pin(Change::Rollback.survives_crashes(Crash { write: 14, is_done: false, spec_changes: false }))
         .await;
 }
 
 #[tokio::test]
-async fn hazard_28_an_adoption_resumes() {
+async fn an_adoption_resumes() {
     Box::pin(Change::Adoption.survives_crashes(Crash { write: 10, is_done: false, spec_changes: true }))
         .await;
 }
 
 #[tokio::test]
-async fn hazard_28_an_uninstall_resumes() {
+async fn an_uninstall_resumes() {
     Box::pin(Change::Uninstall.survives_crashes(Crash { write: 8, is_done: true, spec_changes: false }))
         .await;
 }

@@ -52,7 +52,7 @@ pub fn crash_points(first: usize, step: usize) -> impl Iterator<Item = usize> {
 }
 
 #[tokio::test]
-async fn hazard_28_an_upgrade_resumes_from_every_write() {
+async fn an_upgrade_resumes_from_every_write() {
     let mut test = Test::shared().await.behind_proxy().started().await;
     for writes in crash_points(1, 3) {
         let addon = test.install(&version(1)).await;
@@ -68,7 +68,7 @@ async fn hazard_28_an_upgrade_resumes_from_every_write() {
 }
 
 #[tokio::test]
-async fn hazard_28_a_half_done_upgrade_is_pruned_when_the_spec_changes_meanwhile() {
+async fn a_half_done_upgrade_is_pruned_when_the_spec_changes_meanwhile() {
     let mut test = Test::shared().await.behind_proxy().started().await;
     for writes in crash_points(2, 3) {
         let addon = test.install(&version(1)).await;

@@ -199,7 +199,7 @@ async fn history_rollback_suspend_resume_reconcile_and_test() {
 }
 
 #[tokio::test]
-async fn hazard_43_values_are_watched_and_one_from_a_secret_is_in_no_status_event_log_or_diff() {
+async fn values_are_watched_and_one_from_a_secret_is_in_no_status_event_log_or_diff() {
     let packages = tempfile::tempdir().unwrap();
     let web = deployment("web", "web:1", "").replace(
         "name: app,",
@@ -259,7 +259,7 @@ async fn hazard_43_values_are_watched_and_one_from_a_secret_is_in_no_status_even
 }
 
 #[tokio::test]
-async fn hazard_12_diff_shows_a_crd_and_its_first_object() {
+async fn diff_shows_a_crd_and_its_first_object() {
     let test = Test::start().await;
     let manifests = (widget("v1", "") + &widget_crd(&["v1"], "")).replace("$NS", &test.name);
     let (code, out, error) = with(&test, "diff", &inline(&test, &manifests, json!({})));

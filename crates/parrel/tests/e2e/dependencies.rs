@@ -66,7 +66,7 @@ async fn a_cycle_is_named_and_does_not_block_deletion() {
 }
 
 #[tokio::test]
-async fn hazard_21_a_dependant_goes_before_the_controller_that_finalizes_its_objects() {
+async fn a_dependant_goes_before_the_controller_that_finalizes_its_objects() {
     let mut test = Test::start().await;
     let held = widget("v1", "").replace("{name: w}", "{name: w, finalizers: [example.com/cleanup]}");
     let user = test.addon_with("user", &held, needs(&test, &["controller"])).await;

@@ -148,7 +148,7 @@ async fn what_happened_while_the_operator_was_down_is_undone() {
 }
 
 #[tokio::test]
-async fn hazard_01_a_hand_edit_is_undone_and_named_and_the_rest_is_left() {
+async fn a_hand_edit_is_undone_and_named_and_the_rest_is_left() {
     let mut test = Test::start().await;
     let ignore = json!({"ignore": [{"kind": "Deployment", "paths": ["spec.template.spec.containers[name=app].env[name=B]", "metadata.annotations"]}]});
     let addon = test.addon_with("a", WEB, ignore.clone()).await;
@@ -235,7 +235,7 @@ async fn strict_ends_a_removal_that_was_cut_off_between_its_two_writes() {
 }
 
 #[tokio::test]
-async fn hazard_06_manifests_that_only_client_side_apply_took() {
+async fn manifests_that_only_client_side_apply_took() {
     let mut test = Test::start().await;
     let awkward =
         "[{name: A, value: first}, {name: A, value: last}]\n          stdin: false\n          args: []";
@@ -266,7 +266,7 @@ async fn hazard_06_manifests_that_only_client_side_apply_took() {
 }
 
 #[tokio::test]
-async fn hazard_07_string_data_is_pruned_and_repaired() {
+async fn string_data_is_pruned_and_repaired() {
     let mut test = Test::start().await;
     let secret = |key: &str| {
         format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {{{key}: hunter2}}}}")

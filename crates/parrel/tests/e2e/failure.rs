@@ -10,7 +10,7 @@ use crate::{
 };
 
 #[tokio::test]
-async fn hazard_29_a_failed_upgrade_goes_back_deletes_nothing_that_ran_and_is_not_retried() {
+async fn a_failed_upgrade_goes_back_deletes_nothing_that_ran_and_is_not_retried() {
     let mut test = Test::start().await;
     test.set_fate("broken", Fate::ImagePullBackOff);
     test.create(&config_map("theirs", "1")).await;
@@ -57,7 +57,7 @@ async fn hazard_29_a_failed_upgrade_goes_back_deletes_nothing_that_ran_and_is_no
 }
 
 #[tokio::test]
-async fn hazard_29_a_corrected_spec_takes_effect_during_a_wait() {
+async fn a_corrected_spec_takes_effect_during_a_wait() {
     let test = Test::start().await;
     test.set_fate("stuck", Fate::Hold);
     let addon = test.install(&(deployment("web", "web:1", "") + &config_map("old", "1"))).await;
@@ -75,7 +75,7 @@ async fn hazard_29_a_corrected_spec_takes_effect_during_a_wait() {
 }
 
 #[tokio::test]
-async fn hazard_29_a_policy_that_refuses_the_upgrade_changes_nothing_until_it_is_lifted() {
+async fn a_policy_that_refuses_the_upgrade_changes_nothing_until_it_is_lifted() {
     let test = Test::start().await;
     let addon = test.install(&config_map("a", "1")).await;
     test.create("{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {services: 0}}}")
@@ -127,7 +127,7 @@ async fn with_nothing_to_go_back_to_a_failed_revision_stays_and_can_still_become
 }
 
 #[tokio::test]
-async fn hazard_40_old_pods_do_not_make_an_upgrade_ready_and_status_has_the_new_pods_reason() {
+async fn old_pods_do_not_make_an_upgrade_ready_and_status_has_the_new_pods_reason() {
     let test = Test::start().await;
     test.set_fate("broken", Fate::ImagePullBackOff);
     test.install(&deployment("web", "web:1", "replicas: 2,")).await;
@@ -145,7 +145,7 @@ async fn hazard_40_old_pods_do_not_make_an_upgrade_ready_and_status_has_the_new_
 }
 
 #[tokio::test]
-async fn hazard_40_fifty_waiting_resources_do_not_hold_up_a_healthy_one() {
+async fn fifty_waiting_resources_do_not_hold_up_a_healthy_one() {
     let test = Test::start().await;
     test.set_fate("stuck", Fate::Hold);
     let submit = async |index: usize| {

@@ -101,7 +101,7 @@ async fn by_helm(test: &Test, helm: &Path, chart: &Path) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn hazard_26_hooks_are_made_and_deleted_in_helms_order() {
+async fn hooks_are_made_and_deleted_in_helms_order() {
     let Some(helm) = helm() else { return };
     let packages = every_moment();
     let test = serving(&packages).await;
@@ -133,7 +133,7 @@ fn addon(test: &Test) -> Ref {
 }
 
 #[tokio::test]
-async fn hazard_26_a_finished_hook_runs_again_neither_on_repair_nor_restart_nor_loss_of_the_record() {
+async fn a_finished_hook_runs_again_neither_on_repair_nor_restart_nor_loss_of_the_record() {
     let packages = every_moment();
     let mut test = serving(&packages).await;
     let addon = submit_with(&test, json!({})).await;
@@ -166,7 +166,7 @@ async fn hazard_26_a_finished_hook_runs_again_neither_on_repair_nor_restart_nor_
 }
 
 #[tokio::test]
-async fn hazard_26_a_failed_pre_hook_stops_the_change() {
+async fn a_failed_pre_hook_stops_the_change() {
     let packages = app_with(&[
         job_hook("migrate", "pre-install,pre-upgrade", 0, ""),
         job_hook("undo", "pre-rollback", 0, ""),
@@ -195,7 +195,7 @@ async fn hazard_26_a_failed_pre_hook_stops_the_change() {
 }
 
 #[tokio::test]
-async fn hazard_26_tests_run_once_for_each_request() {
+async fn tests_run_once_for_each_request() {
     let packages = app_with(&[
         job_hook("check", "test", 0, ""),
         hook("{apiVersion: gone/v1, kind: Gone, metadata: {name: a}}", "test", 0, ""),
@@ -394,7 +394,7 @@ async fn crashes_run_no_hook_twice() {
 }
 
 #[tokio::test]
-async fn hazard_36_late_events_run_no_hook_twice() {
+async fn late_events_run_no_hook_twice() {
     let packages = app_with(&[job_hook("migrate", "pre-upgrade", 0, "hook-succeeded")]);
     let flags = ["--packages", packages.path().to_str().unwrap()];
     let test = Test::shared().await.with_flags(&flags).behind_proxy().started().await;

@@ -9,7 +9,7 @@ use crate::{
 };
 
 #[tokio::test]
-async fn hazard_08_a_changed_job_runs_once_and_an_expired_one_never_again() {
+async fn a_changed_job_runs_once_and_an_expired_one_never_again() {
     let mut test = Test::start().await;
     let at = test.at("Job", "migrate");
     test.install(&job("migrate", "migrate:1", "")).await;
@@ -52,7 +52,7 @@ async fn a_failed_job_stalls_with_its_reason_and_runs_again_when_asked() {
 }
 
 #[tokio::test]
-async fn hazard_09_a_changed_selector_is_found_before_any_write() {
+async fn a_changed_selector_is_found_before_any_write() {
     let test = Test::start().await;
     test.install(&(config_map("a", "1") + &deployment("web", "web:1", ""))).await;
     let mark = test.mark().await;
@@ -72,7 +72,7 @@ async fn hazard_09_a_changed_selector_is_found_before_any_write() {
 }
 
 #[tokio::test]
-async fn hazard_11_a_services_address_survives_and_a_change_of_it_is_reported() {
+async fn a_services_address_survives_and_a_change_of_it_is_reported() {
     let test = Test::start().await;
     let at = test.at("Service", "web");
     let assigned = async || {

@@ -187,7 +187,7 @@ async fn kubectl_applies_the_installer_and_parrel_install_upgrades_and_prunes_it
 }
 
 #[tokio::test]
-async fn hazard_22_uninstalling_parrel_and_its_crds_leaves_the_software_running() {
+async fn uninstalling_parrel_and_its_crds_leaves_the_software_running() {
     let mut test = Test::alone(Options::default()).await;
     let install =
         |test: &Test| run(&mut test.cli(&["install", "--no-webhooks", "--kinds=myappresource"]), "").unwrap();

@@ -138,13 +138,13 @@ fn at_each_minor(workloads: impl Fn(&str) -> String) -> String {
 }
 
 #[tokio::test]
-async fn hazard_51_in_place_walks_each_minor_with_sidecars() {
+async fn in_place_walks_each_minor_with_sidecars() {
     let Some(changes) = upgrade("default", "InPlace", "InPlace").await else { return };
     assert_eq!(changes, at_each_minor(|it| format!("istiod {it}, ingress {it}")));
 }
 
 #[tokio::test]
-async fn hazard_51_in_place_walks_each_minor_in_ambient_mode() {
+async fn in_place_walks_each_minor_in_ambient_mode() {
     let Some(changes) = upgrade("ambient", "InPlace", "InPlace").await else { return };
     assert_eq!(
         changes,
@@ -153,13 +153,13 @@ async fn hazard_51_in_place_walks_each_minor_in_ambient_mode() {
 }
 
 #[tokio::test]
-async fn hazard_51_a_canary_goes_two_minors_with_sidecars() {
+async fn a_canary_goes_two_minors_with_sidecars() {
     let Some(changes) = upgrade("default", "InPlace", "Canary").await else { return };
     assert_eq!(changes, "istiod 1.28.10, ingress 1.28.10, istiod-1-30-3 1.30.3, ingress 1.30.3");
 }
 
 #[tokio::test]
-async fn hazard_51_a_canary_walks_each_minor_in_ambient_mode() {
+async fn a_canary_walks_each_minor_in_ambient_mode() {
     let Some(changes) = upgrade("ambient", "Canary", "Canary").await else { return };
     let step = |it: &str| {
         format!("istiod-{} {it}, istio-cni-node {it}, ztunnel {it}, ingress {it}", it.replace('.', "-"))
@@ -265,7 +265,7 @@ fn canary(version: &str, restart: bool) -> Value {
 }
 
 #[tokio::test]
-async fn hazard_52_the_tag_waits_for_a_ready_revision_and_one_in_use_stays() {
+async fn the_tag_waits_for_a_ready_revision_and_one_in_use_stays() {
     let Some(test) = cluster().await else { return };
     let mesh = test.submit(canary("1.28.10", false)).await;
     test.ready(&mesh).await;
@@ -356,7 +356,7 @@ async fn workloads_are_restarted_in_batches_and_a_failure_goes_back() {
 }
 
 #[tokio::test]
-async fn hazard_02_helms_istio_is_adopted_when_asked_and_a_second_resource_is_refused_by_name() {
+async fn helms_istio_is_adopted_when_asked_and_a_second_resource_is_refused_by_name() {
     let (Some(helm), Some(test)) = (helm(), cluster().await) else { return };
     let (user, home) = (test.sandbox.user().unwrap(), tempfile::tempdir().unwrap());
     let releases = [

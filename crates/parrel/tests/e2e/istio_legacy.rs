@@ -121,7 +121,7 @@ fn by_tiller(helm: &std::path::Path) -> Vec<Value> {
 }
 
 #[tokio::test]
-async fn hazard_02_what_tiller_installed_is_adopted_unasked_only_for_the_originals_own_resource() {
+async fn what_tiller_installed_is_adopted_unasked_only_for_the_originals_own_resource() {
     let (Some(charts), Some(helm)) = (ccp_charts(), helm()) else { return };
     let mut test = cluster(&charts).await.started().await;
     test.create("{apiVersion: v1, kind: Namespace, metadata: {name: istio-system}}").await;

@@ -154,7 +154,7 @@ async fn every_ingress_and_the_guard_install_and_are_pruned() {
 }
 
 #[tokio::test]
-async fn hazard_53_one_edit_walks_each_minor_waiting_for_its_jobs_though_killed_on_the_way() {
+async fn one_edit_walks_each_minor_waiting_for_its_jobs_though_killed_on_the_way() {
     let Some(test) = with_mirror().await else { return };
     let mut test = test.behind_proxy().started().await;
     let serving = test.submit(with_kourier(json!({"version": "1.20.3"}))).await;
@@ -217,7 +217,7 @@ async fn hazard_53_one_edit_walks_each_minor_waiting_for_its_jobs_though_killed_
 }
 
 #[tokio::test]
-async fn hazard_53_a_walk_that_cannot_end_is_refused_and_a_failed_migration_stops_one() {
+async fn a_walk_that_cannot_end_is_refused_and_a_failed_migration_stops_one() {
     let Some(test) = with_mirror().await else { return };
     let test = test.started().await;
     let serving = test.submit(with_kourier(json!({"version": "1.21"}))).await;
@@ -260,7 +260,7 @@ pub fn bucket(mirror: &Path, online: Arc<AtomicBool>) -> String {
 }
 
 #[tokio::test]
-async fn hazard_50_one_setting_leaves_no_upstream_image_and_repair_needs_no_source() {
+async fn one_setting_leaves_no_upstream_image_and_repair_needs_no_source() {
     let Some(mirror) = shared("upstream/knative") else { return };
     let (cache, online) = (tempfile::tempdir().unwrap(), Arc::new(AtomicBool::new(true)));
     let flags = [

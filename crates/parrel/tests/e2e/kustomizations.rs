@@ -119,7 +119,7 @@ fn archive(name: &str, kind: tar::EntryType, link: &Path) -> Vec<u8> {
 }
 
 #[tokio::test]
-async fn hazard_45_a_marker_beside_the_packages_is_neither_read_nor_overwritten() {
+async fn a_marker_beside_the_packages_is_neither_read_nor_overwritten() {
     let (outer, content) = (tempfile::tempdir().unwrap(), config_map("marker", "hunter2"));
     let (packages, marker) = (outer.path().join("packages"), outer.path().join("beside/marker.yaml"));
     write(

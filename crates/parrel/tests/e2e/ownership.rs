@@ -54,7 +54,7 @@ async fn many_resources_converge_together_and_a_namesake_is_never_touched() {
 }
 
 #[tokio::test]
-async fn hazard_17_of_two_resources_that_want_one_object_the_second_names_the_first() {
+async fn of_two_resources_that_want_one_object_the_second_names_the_first() {
     let mut test = Test::start().await;
     for round in 0..5 {
         // Both are there when the operator starts, so they race.
@@ -115,7 +115,7 @@ async fn an_object_that_someone_replaced_with_their_own_is_theirs() {
 }
 
 #[tokio::test]
-async fn hazard_19_copies_of_our_labels_survive_upgrade_uninstall_and_a_lost_record() {
+async fn copies_of_our_labels_survive_upgrade_uninstall_and_a_lost_record() {
     let mut test = Test::start().await;
     test.install(&(config_map("a", "1") + &config_map("b", "1"))).await;
     let ours = &test.get(&test.at("ConfigMap", "a")).await["metadata"];
@@ -133,7 +133,7 @@ async fn hazard_19_copies_of_our_labels_survive_upgrade_uninstall_and_a_lost_rec
 }
 
 #[tokio::test]
-async fn hazard_02_adoption_is_asked_for_keeps_the_pods_and_inherits_the_fields() {
+async fn adoption_is_asked_for_keeps_the_pods_and_inherits_the_fields() {
     let mut test = Test::start().await;
     let manifests = deployment("web", "web:1", "") + &service("web", "") + crate::fixtures::CLAIM;
     let owned = "name: web, ownerReferences: [{apiVersion: v1, kind: Namespace, name: $NS, uid: UID, controller: true}]}, spec: {";

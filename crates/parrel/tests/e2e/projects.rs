@@ -217,7 +217,7 @@ fn golden_tests_show_a_difference_and_hide_what_is_generated() {
 }
 
 #[tokio::test]
-async fn hazard_32_a_typed_crd_explains_refuses_and_can_unset_and_keeps_stored_data() {
+async fn a_typed_crd_explains_refuses_and_can_unset_and_keeps_stored_data() {
     let (project, test) = (Project::with_chart(), Test::alone(Options::default()).await);
     let mut test =
         test.with_flags(&["--project", project.path(), "--operator-namespace=parrel-system"]).started().await;

@@ -28,7 +28,7 @@ async fn assert_alive(test: &Test, objects: &[Ref]) {
 }
 
 #[tokio::test]
-async fn hazard_20_what_holds_data_stays_on_prune_and_is_listed_until_purged() {
+async fn what_holds_data_stays_on_prune_and_is_listed_until_purged() {
     let mut test = Test::start().await;
     test.install(&(data() + &config_map("a", "1") + &config_map("b", "1"))).await;
 
@@ -53,7 +53,7 @@ async fn hazard_20_what_holds_data_stays_on_prune_and_is_listed_until_purged() {
 }
 
 #[tokio::test]
-async fn hazard_20_what_holds_data_outlives_the_uninstall_and_is_picked_up_again() {
+async fn what_holds_data_outlives_the_uninstall_and_is_picked_up_again() {
     let test = Test::start().await;
     let marked = config_map("precious, annotations: {parrel.dev/keep: 'true'}", "1");
     let manifests = data() + &marked + &config_map("a", "1");
@@ -110,7 +110,7 @@ async fn purge_spares_a_namespace_that_another_resource_lives_in() {
 }
 
 #[tokio::test]
-async fn hazard_22_uninstall_needs_no_source_and_names_what_blocks_it() {
+async fn uninstall_needs_no_source_and_names_what_blocks_it() {
     let packages = tempfile::tempdir().unwrap();
     let mut test =
         Test::shared().await.with_flags(&["--packages", packages.path().to_str().unwrap()]).started().await;
@@ -167,7 +167,7 @@ async fn orphaning_leaves_everything_running() {
 }
 
 #[tokio::test]
-async fn hazard_22_deleting_a_kinds_crd_leaves_its_workloads_running() {
+async fn deleting_a_kinds_crd_leaves_its_workloads_running() {
     let test = Test::alone(Options::default()).await.started().await;
     test.ready(&test.submit(podinfo(&test.name, "app", json!({}))).await).await;
     let crd = test.at("CustomResourceDefinition", "myappresources.podinfo.podinfo.com");

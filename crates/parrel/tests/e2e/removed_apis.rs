@@ -41,7 +41,7 @@ const OLD: &str = "
 ";
 
 #[tokio::test]
-async fn hazard_16_a_removed_api_is_refused_or_on_request_converted_with_its_old_defaults() {
+async fn a_removed_api_is_refused_or_on_request_converted_with_its_old_defaults() {
     let mut test = Test::start().await;
     let manifests =
         OLD.replace("POD", "{metadata: {labels: {app: a}}, spec: {containers: [{name: app, image: app}]}}");

@@ -11,7 +11,7 @@ const AUTOSCALER: &str = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutosc
   spec: {minReplicas: 1, maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}\n---\n";
 
 #[tokio::test]
-async fn hazard_03_replicas_under_an_autoscaler_survive_repair_restart_and_upgrade() {
+async fn replicas_under_an_autoscaler_survive_repair_restart_and_upgrade() {
     // The first is known by its name, the second by the HorizontalPodAutoscaler that someone made.
     for (manager, autoscaler) in [("kube-controller-manager", ""), ("anonymous", AUTOSCALER)] {
         let mut test = Test::start().await;
@@ -42,7 +42,7 @@ async fn hazard_03_replicas_under_an_autoscaler_survive_repair_restart_and_upgra
 }
 
 #[tokio::test]
-async fn hazard_03_dropping_replicas_for_an_autoscaler_keeps_the_count() {
+async fn dropping_replicas_for_an_autoscaler_keeps_the_count() {
     let mut test = Test::start().await;
     test.install(&deployment("web", "web:1", "replicas: 3,")).await;
     let before = test.get(&test.at("Deployment", "web")).await;
@@ -62,7 +62,7 @@ async fn hazard_03_dropping_replicas_for_an_autoscaler_keeps_the_count() {
 }
 
 #[tokio::test]
-async fn hazard_05_the_rules_of_an_aggregated_role_are_never_ours() {
+async fn the_rules_of_an_aggregated_role_are_never_ours() {
     let mut test = Test::start().await;
     let roles = |version: &str| {
         let role = |(name, rules): (&str, &str)| {
@@ -99,7 +99,7 @@ async fn hazard_05_the_rules_of_an_aggregated_role_are_never_ours() {
 }
 
 #[tokio::test]
-async fn hazard_04_what_a_webhook_fills_in_survives_repair_and_upgrade() {
+async fn what_a_webhook_fills_in_survives_repair_and_upgrade() {
     let mut test = Test::start().await;
     let manifests = |timeout: u8| {
         service("hook", "")

@@ -120,7 +120,7 @@ async fn a_range_never_moves_a_chart_down_until_it_changes() {
 }
 
 #[tokio::test]
-async fn hazard_48_a_401_changes_nothing_and_a_rotated_secret_is_used_at_once() {
+async fn a_401_changes_nothing_and_a_rotated_secret_is_used_at_once() {
     let authority = Authority::new();
     let (Some(charts), Some(registry)) = (Charts::new(), Registry::start(&authority)) else { return };
     charts.push(&publish(&charts, "1.0.0"), &registry);
@@ -192,7 +192,7 @@ async fn a_branch_is_followed_with_its_remote_bases_and_chart_dependencies() {
 }
 
 #[tokio::test]
-async fn hazard_46_a_bomb_fails_only_its_own_resource() {
+async fn a_bomb_fails_only_its_own_resource() {
     let (directory, authority) = (tempfile::tempdir().unwrap(), Authority::new());
     let nested = format!(
         "a0: &a0 [x, x]\n{}",
@@ -218,7 +218,7 @@ async fn hazard_46_a_bomb_fails_only_its_own_resource() {
 }
 
 #[tokio::test]
-async fn hazard_49_a_source_goes_through_the_proxy_and_the_api_does_not() {
+async fn a_source_goes_through_the_proxy_and_the_api_does_not() {
     let (Some(charts), authority, proxy) = (Charts::new(), Authority::new(), Proxy::start()) else { return };
     publish(&charts, "1.0.0");
     let host = Server::start(&authority, files(&charts.directory()));
@@ -294,7 +294,7 @@ fn a_mirror_is_filled_with_the_releases_of_istio_and_knative() {
 }
 
 #[tokio::test]
-async fn hazard_49_a_ca_may_come_from_the_secret() {
+async fn a_ca_may_come_from_the_secret() {
     let (directory, authority) = (tempfile::tempdir().unwrap(), Authority::new());
     fs::write(directory.path().join("a.yaml"), config_map("a", "1")).unwrap();
     let (server, test) = (Server::start(&authority, files(directory.path())), Test::start().await);

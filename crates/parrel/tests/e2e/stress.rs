@@ -105,7 +105,7 @@ async fn a_flood_in_one_namespace_does_not_hold_up_another() {
 }
 
 #[tokio::test]
-async fn hazard_35_watches_are_selective_shared_and_end_with_their_last_user() {
+async fn watches_are_selective_shared_and_end_with_their_last_user() {
     let test = Test::start().await;
     let secret = |name: &str| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: {name}}}}}\n---\n");
     let watched = async || {
@@ -134,7 +134,7 @@ async fn hazard_35_watches_are_selective_shared_and_end_with_their_last_user() {
 }
 
 #[tokio::test]
-async fn hazard_36_late_events_repeat_nothing_and_take_no_status_back() {
+async fn late_events_repeat_nothing_and_take_no_status_back() {
     let test = Test::shared().await.behind_proxy().started().await;
     let version = |number: u8| {
         [
@@ -177,7 +177,7 @@ async fn hazard_36_late_events_repeat_nothing_and_take_no_status_back() {
 }
 
 #[tokio::test]
-async fn hazard_37_a_deleted_object_returns_whatever_became_of_the_watch() {
+async fn a_deleted_object_returns_whatever_became_of_the_watch() {
     let test = Test::alone(Options::default().without_watch_cache())
         .await
         .behind_proxy()
@@ -215,7 +215,7 @@ async fn hazard_37_a_deleted_object_returns_whatever_became_of_the_watch() {
 }
 
 #[tokio::test]
-async fn hazard_38_with_a_third_of_requests_refused_a_hundred_resources_converge() {
+async fn with_a_third_of_requests_refused_a_hundred_resources_converge() {
     let test = Test::shared().await.behind_proxy().started().await;
     let submit = async |index: usize, value: &str| {
         let name = format!("r{index}");

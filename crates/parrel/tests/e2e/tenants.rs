@@ -64,7 +64,7 @@ fn charts(templates: &[String]) -> (String, Arc<AtomicUsize>) {
 }
 
 #[tokio::test]
-async fn hazard_41_apply_hooks_lookup_adoption_and_prune_have_only_the_accounts_rights() {
+async fn apply_hooks_lookup_adoption_and_prune_have_only_the_accounts_rights() {
     let lookup = |name| {
         config_map(
             "seen",
@@ -143,7 +143,7 @@ async fn hazard_41_apply_hooks_lookup_adoption_and_prune_have_only_the_accounts_
 }
 
 #[tokio::test]
-async fn hazard_42_other_namespaces_and_the_operators_files_are_refused_whatever_is_there() {
+async fn other_namespaces_and_the_operators_files_are_refused_whatever_is_there() {
     let (packages, (url, _)) = (tempfile::tempdir().unwrap(), charts(&[config_map("a", "1")]));
     fs::write(packages.path().join("there.yaml"), config_map("a", "1")).unwrap();
     let flags = ["--packages", packages.path().to_str().unwrap(), "--allow-tenant-source", "127.0.0.0/8"];
@@ -183,7 +183,7 @@ async fn hazard_42_other_namespaces_and_the_operators_files_are_refused_whatever
 }
 
 #[tokio::test]
-async fn hazard_44_a_tenant_reaches_loopback_only_where_it_is_allowed() {
+async fn a_tenant_reaches_loopback_only_where_it_is_allowed() {
     let ((allowed, _), (denied, requests)) =
         (charts(&[config_map("a", "1")]), charts(&[config_map("a", "2")]));
     let flags = ["--allow-tenant-source", allowed.trim_start_matches("http://")];
@@ -207,7 +207,7 @@ async fn hazard_44_a_tenant_reaches_loopback_only_where_it_is_allowed() {
 }
 
 #[tokio::test]
-async fn hazard_23_a_namespace_that_takes_the_accounts_rights_with_it_still_goes() {
+async fn a_namespace_that_takes_the_accounts_rights_with_it_still_goes() {
     let test = Test::alone(Options::default()).await.only("addon").started().await;
     let in_default = RIGHTS
         .split("---")

@@ -34,7 +34,7 @@ async fn shown_as_by_helm(defaults: &str, given: Value, templates: &str) -> Opti
 }
 
 #[tokio::test]
-async fn hazard_30_scalars_are_read_as_yaml_1_1() {
+async fn scalars_are_read_as_yaml_1_1() {
     let defaults = "
 base: &base {mode: 0755, on: yes}
 merged: {<<: *base, thousand: 1e3}
@@ -78,7 +78,7 @@ spec:
 }
 
 #[tokio::test]
-async fn hazard_31_large_numbers_are_floats_in_values_and_exact_in_manifests() {
+async fn large_numbers_are_floats_in_values_and_exact_in_manifests() {
     let templates = r#"
 apiVersion: v1
 kind: ConfigMap
@@ -119,7 +119,7 @@ data:
 }
 
 #[tokio::test]
-async fn hazard_32_a_default_can_be_unset_however_the_resource_is_written() {
+async fn a_default_can_be_unset_however_the_resource_is_written() {
     let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: shown}, data: {keys: '{{ keys .Values.probe | sortAlpha }}'}}";
     let packages = chart(&[("shown.yaml", template)]);
     fs::write(packages.path().join("app/values.yaml"), "probe: {a: 1, b: 1, c: 1, d: 1}").unwrap();

@@ -32,7 +32,7 @@ async fn until_guarded(test: &Test) {
 }
 
 #[tokio::test]
-async fn hazard_34_a_fresh_install_registers_its_webhook_last_and_a_rejected_object_holds_up_no_server() {
+async fn a_fresh_install_registers_its_webhook_last_and_a_rejected_object_holds_up_no_server() {
     let test = Test::start().await;
     test.set_fate("hook", Fate::Hold);
     let addon = test.addon(&release("1")).await;
@@ -48,7 +48,7 @@ async fn hazard_34_a_fresh_install_registers_its_webhook_last_and_a_rejected_obj
 }
 
 #[tokio::test]
-async fn hazard_34_a_deadlock_is_named_and_ends_as_status_says() {
+async fn a_deadlock_is_named_and_ends_as_status_says() {
     let test = Test::start().await;
     let addon = test.install(&release("1")).await;
     let (guard, settings) =
@@ -73,7 +73,7 @@ async fn hazard_34_a_deadlock_is_named_and_ends_as_status_says() {
 }
 
 #[tokio::test]
-async fn hazard_34_another_owners_webhook_is_reported_and_never_touched() {
+async fn another_owners_webhook_is_reported_and_never_touched() {
     let test = Test::start().await;
     test.create(&(service("hook", "") + GUARD)).await;
     until_guarded(&test).await;
@@ -89,7 +89,7 @@ async fn hazard_34_another_owners_webhook_is_reported_and_never_touched() {
 }
 
 #[tokio::test]
-async fn hazard_04_a_bundle_injected_into_a_crd_or_an_api_service_survives_repair_and_upgrade() {
+async fn a_bundle_injected_into_a_crd_or_an_api_service_survives_repair_and_upgrade() {
     // An APIService with no server would upset every other test's discovery.
     let mut test = Test::alone(parrel_sandbox::Options::default()).await.started().await;
     let manifests = |version: u8| {

@@ -8,7 +8,7 @@ const OLD: Release = Release(1, 3, 1);
 const NEW: Release = Release(1, 14, 7);
 
 #[test]
-fn hazard_54_a_migration_keeps_comments_stub_zones_and_unknown_plugins() {
+fn a_migration_keeps_comments_stub_zones_and_unknown_plugins() {
     let old = r#"# ours
 .:53 {
     health # probed

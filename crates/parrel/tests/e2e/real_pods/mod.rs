@@ -57,7 +57,7 @@ fn story_on_a_sealed_node() {
 
 async fn story(target: &Target) {
     target.parrel(&["install", "--image", &target.image]).await;
-    hazard_49_the_api_server_is_reached_past_a_proxy(target).await;
+    the_api_server_is_reached_past_a_proxy(target).await;
     assert_eq!(operator(target).await.image, target.image);
     target.passed("the operator runs");
 
@@ -88,7 +88,7 @@ async fn story(target: &Target) {
 }
 
 /// The proxy is a closed port of the Pod's own, and stays set for the rest of the story.
-async fn hazard_49_the_api_server_is_reached_past_a_proxy(target: &Target) {
+async fn the_api_server_is_reached_past_a_proxy(target: &Target) {
     let deployment = ["--namespace=parrel-system", "deployment/parrel"];
     let proxy = ["HTTPS_PROXY=http://127.0.0.1:1"];
     target.kubectl(&[&["set", "env"][..], &deployment, &proxy].concat()).await.unwrap();
