@@ -7,7 +7,7 @@ SYSTEM := $(shell uname -s)
 # takes some minutes more, and makes it 12% smaller.
 LINK_FLAGS := -C lto=fat
 ifeq ($(SYSTEM),Linux)
-LINK_FLAGS += -C target-feature=+crt-static -C "link-arg=-T$(CURDIR)/make/rarely-run.ld"
+LINK_FLAGS += -C target-feature=+crt-static
 # Packed relocations save 1.6 MB. Before 2.36, glibc links them and then crashes on them.
 ifeq ($(shell getconf GNU_LIBC_VERSION 2>/dev/null | awk -F '[ .]' '{ print ($$2 * 100 + $$3 >= 236) }'),1)
 LINK_FLAGS += -C link-arg=-Wl,-z,pack-relative-relocs

@@ -163,7 +163,7 @@ impl Request {
                     self.parameters(now, authority.is_some())?,
                     authority.map(Certificate::issuer).transpose()?,
                 );
-                let key = key.map_or_else(Key::rsa_2048, |key| Key::from_pem(key))?;
+                let key = key.map_or_else(|| Key::rsa(2048), |key| Key::from_pem(key))?;
                 let signed = match &issuer {
                     Some(issuer) => parameters.signed_by(&key.signer()?, issuer),
                     None => parameters.self_signed(&key.signer()?),

@@ -1,19 +1,14 @@
 //! Private keys. Sprig writes RSA as PKCS #1 and ECDSA as SEC 1, while ring reads only PKCS #8.
 
-use crypto_bigint::{BoxedUint, U1024, U2048};
+use crypto_bigint::BoxedUint;
 use rcgen::KeyPair;
 use rsa::pkcs1::EncodeRsaPrivateKey;
 
-use super::{
-    primes,
-    random::{bytes, generated_text},
-};
+use super::random::{bytes, generated_text};
 use crate::{Failure, Library, Render, Text};
 
 /// What making a 2048-bit RSA key is counted as.
 pub const RSA_STEPS: u64 = 500_000;
-const RSA_EXPONENT: u64 = 65537;
-const RSA_ATTEMPTS: usize = 5;
 
 const INTEGER: u8 = 2;
 const OCTETS: u8 = 4;
@@ -29,7 +24,7 @@ const ED25519_ALGORITHM: &[u8] = b"\x06\x03\x2b\x65\x70";
 pub fn add(library: &mut Library) {
     library.add("genPrivateKey", |render: &mut Render, kind: Text| {
         let (steps, generate): (_, fn() -> Result<String, Failure>) = match &*kind {
-            b"" | b"rsa" => (10 * RSA_STEPS, || Ok(Key::rsa::<{ U2048::LIMBS }>()?.to_pem())),
+            b"" | b"rsa" => (10 * RSA_STEPS, || Ok(Key::rsa(4096)?.to_pem())),
             b"ecdsa" => (1000, || Ok(Key::ecdsa()?.to_pem())),
             b"ed25519" => (1000, || {
                 Ok(Key { algorithm: ED25519_ALGORITHM.into(), secret: element(OCTETS, &bytes::<32>()?) }
@@ -57,20 +52,10 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn rsa_2048() -> Result<Self, Failure> {
-        Self::rsa::<{ U1024::LIMBS }>()
-    }
-
-    fn rsa<const PRIME_LIMBS: usize>() -> Result<Self, Failure> {
-        // One pair in 33,000 does not go with the exponent.
-        for _ in 0..RSA_ATTEMPTS {
-            let [p, q] = primes::pair::<PRIME_LIMBS>().ok_or_else(not_made)?;
-            if let Ok(key) = rsa::PrivateKey::from_p_q(p.into(), q.into(), RSA_EXPONENT.into()) {
-                let der = key.to_pkcs1_der().map_err(|_| not_made())?;
-                return Ok(Self { algorithm: RSA_ALGORITHM.into(), secret: der.as_bytes().into() });
-            }
-        }
-        Err(not_made())
+    pub fn rsa(bits: usize) -> Result<Self, Failure> {
+        let key = rsa::PrivateKey::new(&mut getrandom::SysRng, bits).map_err(|_| not_made())?;
+        let der = key.to_pkcs1_der().map_err(|_| not_made())?;
+        Ok(Self { algorithm: RSA_ALGORITHM.into(), secret: der.as_bytes().into() })
     }
 
     fn ecdsa() -> Result<Self, Failure> {

@@ -3,7 +3,6 @@
 mod certificates;
 mod dates;
 mod encoding;
-mod fermat;
 mod formats;
 mod json;
 mod json_reader;
@@ -11,7 +10,6 @@ mod keys;
 mod nesting;
 mod passwords;
 mod pretty_yaml;
-mod primes;
 mod random;
 mod toml;
 mod versions;
