@@ -26,7 +26,9 @@ jobs:
           init-shell: none
       - uses: Swatinem/rust-cache@v2
       - name: Lint and test
-        # With CI set, a test fails where it would be skipped, and upstream's charts are not in the repository.
+        env:
+          # Upstream's charts are not in the repository. A test that lacks anything else, such as helm, fails.
+          PARREL_TEST_WITHOUT_SHARED: "1"
         run: |
           git config --global --add safe.directory "$PWD"
-          env -u CI .ci/run
+          .ci/run

@@ -4,32 +4,46 @@
 //! [`Plan`], records it, applies it in stages, waits for health, prunes, repairs, rolls back and uninstalls.
 //! [`AnyKind::render`] gives the same objects with no cluster.
 
+mod api;
+mod apply;
 mod cluster;
 mod digest;
+mod engine;
 mod fields;
 mod health;
 pub mod inspect;
+mod installer;
+mod journal;
+mod keep;
 mod kind;
+mod lifecycle;
 mod metrics;
-#[doc(hidden)]
 pub mod names;
+mod observation;
 mod observe;
 mod operator;
+mod options;
 mod owner;
 mod plan;
 mod problem;
 mod reconcile;
 mod record;
+mod reservations;
+mod retry;
 mod schema;
 mod serve;
 pub mod status;
+mod store;
 
 pub use cluster::connect;
 pub use health::Expression;
+pub use installer::Installer;
 pub use kind::{
-    AnyKind, Api, Column, Context, Facts, Kind, NoStatus, Occasion, Phase, Rendered, Replan, Report,
-    Resource, Right, Rollout, Survey, parse,
+    AnyKind, Api, Column, Context, Facts, Kind, NoStatus, Phase, Rendered, Replan, Report, Resource, Right,
+    Rollout, Survey, parse,
 };
-pub use operator::{Monitor, Operator, Options, StartError, install_crds};
-pub use plan::{HookDeletion, Moment, Plan};
-pub use problem::Problem;
+pub use operator::{Operator, install_crds};
+pub use options::{Options, StartError};
+pub use plan::{HookDeletion, Moment, Occasion, Plan, Redactor};
+pub use problem::{Cause, Problem};
+pub use serve::Monitor;

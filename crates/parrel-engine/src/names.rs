@@ -1,6 +1,8 @@
 //! The names that Parrel leaves on a cluster. Stored objects carry them, so none may change.
 
+/// The start of each of our labels and annotations.
 pub const PREFIX: &str = "parrel.dev/";
+/// The field manager of every write.
 pub const FIELD_MANAGER: &str = "parrel";
 /// Holds `spec.replicas` once a plan stops declaring it, so that the count does not fall back to 1.
 pub const HANDOVER_MANAGER: &str = "parrel-handover";
@@ -28,9 +30,11 @@ pub const SHARD: &str = "parrel.dev/shard";
 /// On resources: a new value asks for a look at everything now.
 pub const RECONCILE: &str = "parrel.dev/reconcile";
 
+/// Where `kubectl apply` keeps its copy of an object.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// On a live object of a kind that honours it: do not write this.
 pub const ADDON_IGNORE: &str = "addons.k8s.io/ignore";
-/// On an object in a plan: CEL expressions for its health.
+/// On an object in a plan: a CEL expression that is true when it is healthy.
 pub const READY_WHEN: &str = "parrel.dev/ready-when";
+/// On an object in a plan: a CEL expression that is true when it has failed.
 pub const FAILED_WHEN: &str = "parrel.dev/failed-when";

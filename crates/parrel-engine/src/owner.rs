@@ -28,11 +28,11 @@ pub fn labelled_owner(object: &Value) -> Option<Owner> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Ownership {
     Ours,
-    /// Made for this very resource by the operator that Parrel replaces.
+    /// The operator that Parrel replaces made the object for this very resource.
     Inherited,
-    /// Another resource's.
+    /// The object has another resource's marks: this label and this annotation.
     Rival {
         owner: Option<Owner>,
         name: String,
@@ -47,36 +47,36 @@ pub enum Listed<'a> {
     Yes { uid: Option<&'a str> },
 }
 
-pub fn standing(live: &Value, resource: &ObjectId, listed: Listed<'_>) -> Standing {
+pub fn ownership(live: &Value, resource: &ObjectId, listed: Listed<'_>) -> Ownership {
     let metadata = &live["metadata"];
     let managed = ManagedFields::of(live);
     let label = labelled_owner(live);
     let annotation = metadata["annotations"][names::OWNER].as_str();
     let labelled_ours = label == Some(owner_of(resource));
     let annotated_ours = annotation == Some(&resource.to_string());
-    let rival = || Standing::Rival { owner: label, name: annotation.unwrap_or("another resource").into() };
+    let rival = || Ownership::Rival { owner: label, name: annotation.unwrap_or("another resource").into() };
 
     // A label that Parrel itself wrote outranks our inventory: the object was handed over.
     if !labelled_ours && managed.we_own(&FieldPath::fields(&["metadata", "labels", names::OWNER])) {
         return rival();
     }
     if matches!(listed, Listed::Yes { uid: Some(uid) } if metadata["uid"] == uid) {
-        return Standing::Ours;
+        return Ownership::Ours;
     }
     // Controllers copy labels onto objects of their own, so a label alone proves nothing.
     let proofs = [labelled_ours, annotated_ours, managed.applied_by_us()];
     match (proofs, listed) {
-        ([true, _, true] | [_, true, true], _) | ([true, true, _], Listed::Yes { .. }) => Standing::Ours,
+        ([true, _, true] | [_, true, true], _) | ([true, true, _], Listed::Yes { .. }) => Ownership::Ours,
         _ if items(&metadata["ownerReferences"])
             .iter()
             .any(|owner| names_resource(owner, live, resource)) =>
         {
-            Standing::Inherited
+            Ownership::Inherited
         }
         _ if annotation.is_some() && !annotated_ours && (label.is_some() || managed.applied_by_us()) => {
             rival()
         }
-        _ => Standing::Foreign,
+        _ => Ownership::Foreign,
     }
 }
 
@@ -124,17 +124,17 @@ mod tests {
     fn ours_needs_a_uid_or_two_proofs() {
         let (by_uid, by_name) = (Listed::Yes { uid: Some("u1") }, Listed::Yes { uid: Some("earlier") });
         let cases = [
-            (live(None, None, None), by_uid, Standing::Ours),
-            (live(Some("b"), Some("a"), Some(json!({}))), by_uid, Standing::Ours),
-            (live(Some("a"), Some("a"), None), by_name, Standing::Ours),
-            (live(Some("a"), None, Some(with_label())), Listed::No, Standing::Ours),
-            (live(None, Some("a"), Some(json!({}))), by_name, Standing::Ours),
-            (live(Some("a"), None, None), by_name, Standing::Foreign),
-            (live(Some("a"), Some("a"), None), Listed::No, Standing::Foreign),
-            (live(None, None, None), by_name, Standing::Foreign),
+            (live(None, None, None), by_uid, Ownership::Ours),
+            (live(Some("b"), Some("a"), Some(json!({}))), by_uid, Ownership::Ours),
+            (live(Some("a"), Some("a"), None), by_name, Ownership::Ours),
+            (live(Some("a"), None, Some(with_label())), Listed::No, Ownership::Ours),
+            (live(None, Some("a"), Some(json!({}))), by_name, Ownership::Ours),
+            (live(Some("a"), None, None), by_name, Ownership::Foreign),
+            (live(Some("a"), Some("a"), None), Listed::No, Ownership::Foreign),
+            (live(None, None, None), by_name, Ownership::Foreign),
         ];
         for (index, (live, listed, expected)) in cases.into_iter().enumerate() {
-            assert_eq!(standing(&live, &resource("a"), listed), expected, "case {index}");
+            assert_eq!(ownership(&live, &resource("a"), listed), expected, "case {index}");
         }
     }
 
@@ -142,8 +142,8 @@ mod tests {
     fn an_object_handed_over_is_the_rivals_though_we_list_its_uid() {
         let live = live(Some("b"), Some("b"), Some(with_label()));
         assert_eq!(
-            standing(&live, &resource("a"), Listed::Yes { uid: Some("u1") }),
-            Standing::Rival { owner: Some(owner_of(&resource("b"))), name: "App web/b".into() }
+            ownership(&live, &resource("a"), Listed::Yes { uid: Some("u1") }),
+            Ownership::Rival { owner: Some(owner_of(&resource("b"))), name: "App web/b".into() }
         );
     }
 
@@ -152,9 +152,9 @@ mod tests {
         let mut live = live(None, None, None);
         live["metadata"]["ownerReferences"] =
             json!([{"apiVersion": "example.com/v1", "kind": "App", "name": "a"}]);
-        assert_eq!(standing(&live, &resource("a"), Listed::No), Standing::Inherited);
-        assert_eq!(standing(&live, &resource("b"), Listed::No), Standing::Foreign);
+        assert_eq!(ownership(&live, &resource("a"), Listed::No), Ownership::Inherited);
+        assert_eq!(ownership(&live, &resource("b"), Listed::No), Ownership::Foreign);
         live["metadata"]["namespace"] = "other".into();
-        assert_eq!(standing(&live, &resource("a"), Listed::No), Standing::Foreign);
+        assert_eq!(ownership(&live, &resource("a"), Listed::No), Ownership::Foreign);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use parrel_manifest::{ReadError, ShapeError};
+use parrel_manifest::{ObjectId, ReadError, ShapeError};
 use serde::{Deserialize, Serialize};
 
 /// Why a resource cannot go on. It becomes the reason and message of a condition.
@@ -12,21 +12,85 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
-    reason: String,
+    #[serde(rename = "reason")]
+    cause: Cause,
     message: String,
     retry: Retry,
     #[serde(skip)]
     wait: Option<Wait>,
+    #[serde(skip)]
+    objects: Box<[ObjectId]>,
 }
 
-/// It ends with an event, so there is nothing to try again.
+/// The causes that some decision depends on. A cause is stored and shown as its [reason](Problem::reason), which
+/// two causes may share.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+#[non_exhaustive]
+pub enum Cause {
+    /// A field of the resource is wrong.
+    InvalidSpec,
+    /// `dependsOn` names a kind that this operator does not serve.
+    UnservedKind,
+    /// The plan changes a field that is fixed when an object is created.
+    ImmutableField,
+    /// An object exists, and belongs to someone else.
+    OwnershipConflict,
+    /// A file or a version that the resource names is not in its source.
+    SourceMissing,
+    /// The API server or an admission policy does not permit a request.
+    Refused,
+    /// The API server did not answer, or is overloaded.
+    ServerUnavailable,
+    /// A revision did not become healthy within its timeout.
+    TimedOut,
+    /// Nothing failed, but someone asked for a rollback.
+    Asked,
+    /// Any other cause, with its reason.
+    Other(Box<str>),
+}
+
+impl Cause {
+    fn reason(&self) -> &str {
+        match self {
+            Self::InvalidSpec | Self::UnservedKind => "InvalidSpec",
+            Self::ImmutableField => "InvalidManifest",
+            Self::OwnershipConflict => "OwnershipConflict",
+            Self::SourceMissing => "SourceMissing",
+            Self::Refused => "Refused",
+            Self::ServerUnavailable => "ServerUnavailable",
+            Self::TimedOut => "TimedOut",
+            Self::Asked => "Asked",
+            Self::Other(reason) => reason,
+        }
+    }
+}
+
+impl From<String> for Cause {
+    fn from(reason: String) -> Self {
+        use Cause::{
+            Asked, InvalidSpec, OwnershipConflict, Refused, ServerUnavailable, SourceMissing, TimedOut,
+        };
+        let known =
+            [InvalidSpec, OwnershipConflict, SourceMissing, Refused, ServerUnavailable, TimedOut, Asked];
+        known.into_iter().find(|cause| cause.reason() == reason).unwrap_or(Self::Other(reason.into()))
+    }
+}
+
+impl From<Cause> for String {
+    fn from(cause: Cause) -> Self {
+        cause.reason().into()
+    }
+}
+
+/// A problem that waits is ended by an event, so no timer tries it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Wait {
     Shown,
     UnderWay,
 }
 
-/// Ordered by how much a person needs to know of it.
+/// How soon to try again. The later a variant, the more a person needs to know of the problem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Retry {
     Soon,
@@ -37,12 +101,22 @@ pub(crate) enum Retry {
 impl Problem {
     /// `reason` is one CamelCase word that programs can rely on. `message` must hold no secret.
     pub fn new(reason: &str, message: impl Into<String>) -> Self {
-        Self { reason: reason.into(), message: message.into(), retry: Retry::Never, wait: None }
+        Self::of(reason.to_owned().into(), message)
+    }
+
+    /// As [`Self::new`], for a cause that has a type.
+    pub fn of(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, message: message.into(), retry: Retry::Never, wait: None, objects: Box::default() }
+    }
+
+    /// Says which object the problem concerns.
+    pub fn about(self, object: &ObjectId) -> Self {
+        Self { objects: [object.clone()].into(), ..self }
     }
 
     /// A field of the resource is wrong: `Problem::invalid("spec.replicas", "must not be negative")`.
     pub fn invalid(field: &str, cause: impl fmt::Display) -> Self {
-        Self::new("InvalidSpec", format!("{field}: {cause}"))
+        Self::of(Cause::InvalidSpec, format!("{field}: {cause}"))
     }
 
     /// Marks a refusal that may end with no change to the resource. It is `Stalled`, and tried again slowly.
@@ -76,7 +150,17 @@ impl Problem {
 
     /// The stable name of the cause.
     pub fn reason(&self) -> &str {
-        &self.reason
+        self.cause.reason()
+    }
+
+    /// The cause, for code that decides by it.
+    pub fn cause(&self) -> &Cause {
+        &self.cause
+    }
+
+    /// The objects that the problem [concerns](Self::about). The message may mask their names.
+    pub fn objects(&self) -> &[ObjectId] {
+        &self.objects
     }
 
     /// The cause in words.
@@ -102,7 +186,10 @@ impl Problem {
         let retry = problems.iter().map(Self::retry).max()?;
         let alike: Vec<_> = problems.iter().filter(|problem| problem.retry == retry).collect();
         let message = first_few(alike.iter().map(|problem| problem.message()), 3, "; ");
-        Some(Self { reason: alike.first()?.reason.clone(), message, retry, wait: None })
+        // Deleting the objects cures the whole only if it cures each part.
+        let other = alike.iter().map(|problem| &problem.cause).find(|it| **it != Cause::ImmutableField);
+        let objects = alike.iter().flat_map(|problem| problem.objects.iter().cloned()).collect();
+        Some(Self { retry, objects, ..Self::of(other.cloned().unwrap_or(Cause::ImmutableField), message) })
     }
 }
 
@@ -133,6 +220,11 @@ pub(crate) fn first_few(
     shown.join(separator)
 }
 
+/// Such as `1 object` or `2 objects`.
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// At most `most` bytes of `text`, with a mark where it was cut.
 pub(crate) fn shorten(text: &str, most: usize) -> String {
     if text.len() <= most {
@@ -151,6 +243,28 @@ mod tests {
         problems.extend((1..=5).map(|n| Problem::new("Wrong", format!("w{n}"))));
         assert_eq!(Problem::gravest(&problems), Some(Problem::new("Wrong", "w1; w2; w3; and 2 more")));
         assert_eq!(Problem::gravest(&[]), None);
+    }
+
+    #[test]
+    fn a_merged_problem_has_every_object_and_is_of_immutable_fields_only_if_all_are() {
+        let id = |name| ObjectId::new("", "Service", None, name);
+        let immutable = ["a", "b", "c", "d"].map(|it| Problem::of(Cause::ImmutableField, "").about(&id(it)));
+        let merged = Problem::gravest(&immutable).unwrap();
+        assert_eq!(
+            (merged.cause(), merged.objects()),
+            (&Cause::ImmutableField, &["a", "b", "c", "d"].map(id)[..])
+        );
+        let mixed = Problem::gravest(&[merged, Problem::invalid_manifest("")]).unwrap();
+        assert_ne!(*mixed.cause(), Cause::ImmutableField);
+    }
+
+    #[test]
+    fn a_cause_is_stored_as_its_reason() {
+        for (reason, cause) in [("TimedOut", Cause::TimedOut), ("Mine", Cause::Other("Mine".into()))] {
+            let stored = serde_json::json!({"reason": reason, "message": "m", "retry": "Never"});
+            assert_eq!(serde_json::json!(Problem::of(cause.clone(), "m")), stored);
+            assert_eq!(*serde_json::from_value::<Problem>(stored).unwrap().cause(), cause);
+        }
     }
 
     #[test]

@@ -1,45 +1,9 @@
-//! What a CRD's schema would drop. One that stops declaring a field makes the API server drop it from every stored object.
+//! What the API server drops from an object because of its CRD's schema.
 
-use parrel_manifest::items;
 use serde_json::Value;
 
-use crate::cluster::{ApiError, Client, Detail, Endpoint, Name, Query};
-
-/// What would be lost if the CRD `live` became `declared`, among the stored objects that `counts` picks.
-pub async fn stored_loss(
-    client: &Client,
-    declared: &Value,
-    live: &Value,
-    counts: impl Fn(&Value) -> bool,
-) -> Result<Option<String>, ApiError> {
-    let is_stored = |version: &&Value| version["storage"] == true && version["served"] == true;
-    let Some(before) = items(&live["spec"]["versions"]).iter().find(is_stored) else { return Ok(None) };
-    let after = items(&declared["spec"]["versions"]).iter().find(|version| version["name"] == before["name"]);
-    let Some(after) = after.filter(|after| after["schema"] != before["schema"]) else { return Ok(None) };
-    let (schema, mut loss) = (&after["schema"]["openAPIV3Schema"], None);
-    let look = |object: Value| {
-        if loss.is_none() && counts(&object) {
-            // A controller writes status again.
-            let is_data = |name: &str| !["apiVersion", "kind", "metadata", "status"].contains(&name);
-            let mut fields = object.as_object().into_iter().flatten().filter(|(name, _)| is_data(name));
-            loss = fields
-                .find_map(|(name, value)| dropped_in_field(name, value, schema))
-                .map(|it| (Name::of(&object), it));
-        }
-    };
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let api_version = format!("{}/{}", text(&live["spec"]["group"]), text(&before["name"]));
-    let collection = Endpoint::collection(&api_version, &text(&live["spec"]["names"]["plural"]), None);
-    client.list(&collection, &Query::default(), Detail::Whole, look).await?;
-    Ok(loss.map(|(name, field)| {
-        let (namespace, name) = name.parts();
-        let holder = namespace.map_or(name.into(), |namespace| format!("{namespace}/{name}"));
-        format!("the new schema lacks {}, which {holder} has; remove it there", field.trim_start_matches('.'))
-    }))
-}
-
 /// The path of the first thing in this field that `parent`, its mapping's schema, would drop.
-fn dropped_in_field(name: &str, value: &Value, parent: &Value) -> Option<String> {
+pub fn dropped_in_field(name: &str, value: &Value, parent: &Value) -> Option<String> {
     let is_envelope = parent["x-kubernetes-embedded-resource"] == true
         && ["apiVersion", "kind", "metadata"].contains(&name);
     let below = match parent["properties"].get(name).or(parent.get("additionalProperties")) {
@@ -51,7 +15,7 @@ fn dropped_in_field(name: &str, value: &Value, parent: &Value) -> Option<String>
     below.map(|below| format!(".{name}{below}"))
 }
 
-/// As `.field[].below`.
+/// The path of the first thing in `value` that `schema` would drop, such as `.field[].below`.
 pub fn dropped(value: &Value, schema: &Value) -> Option<String> {
     match value {
         Value::Object(fields) => {
@@ -61,6 +25,22 @@ pub fn dropped(value: &Value, schema: &Value) -> Option<String> {
             list.iter().find_map(|item| dropped(item, schema.get("items")?)).map(|below| format!("[]{below}"))
         }
         _ => None,
+    }
+}
+
+/// Drops nulls as the API server does on the way in: a null stays only where the schema says nothing of the field.
+pub fn prune_nulls(value: &mut Value, schema: &Value) {
+    let of_field = |name: &str| {
+        schema["properties"].get(name).or(schema.get("additionalProperties").filter(|it| it.is_object()))
+    };
+    match value {
+        Value::Object(fields) => fields.retain(|name, field| {
+            let Some(schema) = of_field(name) else { return true };
+            prune_nulls(field, schema);
+            !field.is_null() || schema["nullable"] == true
+        }),
+        Value::Array(items) => items.iter_mut().for_each(|item| prune_nulls(item, &schema["items"])),
+        _ => {}
     }
 }
 

@@ -30,29 +30,26 @@ pub(crate) fn is_in_range(version: &str, range: &str) -> bool {
         .is_ok_and(|version| Range::parse(range).is_ok_and(|range| range.contains(&version)))
 }
 
-impl Chart {
-    /// Fails unless `charts/` has each of its own dependencies.
-    pub fn check_dependencies(&self) -> Result<(), Error> {
-        let wanted = self.metadata.dependencies.iter().map(|dependency| &*dependency.name);
-        let missing: Vec<_> =
-            wanted.filter(|name| self.subcharts.iter().all(|sub| sub.name() != *name)).collect();
-        if !missing.is_empty() {
-            return Err(Error::new(
-                format!("{}/Chart.yaml", self.name()),
-                format!(
-                    "dependencies are missing from charts/: {}; `helm dependency build` fetches them",
-                    missing.join(", ")
-                ),
-            ));
-        }
-        Ok(())
+pub fn check_dependencies(chart: &Chart) -> Result<(), Error> {
+    let wanted = chart.metadata.dependencies.iter().map(|dependency| &*dependency.name);
+    let missing: Vec<_> =
+        wanted.filter(|name| chart.subcharts.iter().all(|sub| sub.name() != *name)).collect();
+    if !missing.is_empty() {
+        return Err(Error::new(
+            format!("{}/Chart.yaml", chart.name()),
+            format!(
+                "dependencies are missing from charts/: {}; `helm dependency build` fetches them",
+                missing.join(", ")
+            ),
+        ));
     }
+    Ok(())
 }
 
 impl<'a> Instance<'a> {
     /// The chart with the subcharts that `values` enable, and with what it imports from them.
     pub fn resolve(chart: &'a Chart, values: &Map) -> Result<Self, Error> {
-        chart.check_dependencies()?;
+        check_dependencies(chart)?;
         let mut count = 0;
         let mut root = Self::new(chart, chart.name(), &mut count)?;
         root.enable(values, "", &mut count)?;

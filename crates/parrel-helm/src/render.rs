@@ -77,6 +77,11 @@ impl Release {
 }
 
 impl Chart {
+    /// Fails unless `charts/` has each of the chart's own dependencies.
+    pub fn check_dependencies(&self) -> Result<(), Error> {
+        crate::dependencies::check_dependencies(self)
+    }
+
     /// Renders the chart and the subcharts that `values` enable.
     pub fn render(
         &self,

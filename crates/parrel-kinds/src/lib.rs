@@ -14,6 +14,7 @@ mod versions;
 
 use std::{path::PathBuf, sync::Arc};
 
+pub use addon::adopting::adopting_addon;
 use parrel_sdk::{AnyKind, sources::Sources};
 
 /// What the built-in kinds are told by whoever runs them.

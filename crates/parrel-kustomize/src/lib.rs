@@ -42,4 +42,4 @@ pub use error::Error;
 pub use kustomization::FILE_NAMES;
 pub use overlay::Overlay;
 pub use package::{Fetch, Package};
-pub use remote::Download;
+pub use remote::{Download, RemoteSource};

@@ -1,17 +1,49 @@
 //! The paths in a kustomization that are URLs.
 
-use parrel_source::{GitRef, Location};
+use std::fmt;
 
 use crate::error::{Result, fail};
 
+/// What a kustomization refers to on another machine. It is displayed without credentials or a query.
+#[derive(Clone, PartialEq, Eq)]
+pub enum RemoteSource {
+    /// One file, by its URL.
+    File(String),
+    /// All the files of a git repository.
+    Git {
+        /// As given to `git clone`.
+        url: String,
+        /// A branch, tag or commit. With none, the tip of the default branch.
+        reference: Option<String>,
+    },
+    /// A Helm chart.
+    Chart {
+        /// The URL of its repository or registry.
+        repo: String,
+        /// The chart's name.
+        name: String,
+        /// A version, a range, or nothing for the newest.
+        version: String,
+    },
+}
+
+impl fmt::Display for RemoteSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(url) | Self::Git { url, .. } => f.write_str(&shown(url)),
+            Self::Chart { repo, name, .. } => write!(f, "chart {name} in {}", shown(repo)),
+        }
+    }
+}
+
 /// Gives the files at a location: one file, or all those of an archive or a repository. The error is a message.
-pub type Download<'a> = dyn Fn(&Location) -> std::result::Result<Vec<(String, Vec<u8>)>, String> + 'a;
+pub type Download<'a> = dyn Fn(&RemoteSource) -> std::result::Result<Vec<(String, Vec<u8>)>, String> + 'a;
 
 #[derive(PartialEq)]
 pub enum Remote {
-    File(Location),
+    File(RemoteSource),
     /// With the path in it.
-    Repository(Location, String),
+    Repository(RemoteSource, String),
 }
 
 /// A URL may hold a token.
@@ -41,13 +73,13 @@ impl Remote {
         });
         let ending = address.split('#').next().unwrap_or_default().rsplit('.').next();
         if marked.is_none() && reference.is_none() && matches!(ending, Some("yaml" | "yml" | "json")) {
-            return Ok(Some(Self::File(Location::Url(format!("{scheme}://{rest}")))));
+            return Ok(Some(Self::File(RemoteSource::File(format!("{scheme}://{rest}")))));
         }
         // With nothing to mark its end, it is the host, an owner and a name.
         let usual = || address.match_indices('/').nth(2).map(|(at, _)| at).filter(|_| ending != Some("git"));
         let (repository, path) = address.split_at(marked.or_else(usual).unwrap_or(address.len()));
-        let reference = reference.map_or(GitRef::Head, |it| GitRef::Any(it.replace("%2F", "/")));
-        let location = Location::Git { url: format!("{scheme}://{repository}"), reference };
+        let reference = reference.map(|it| it.replace("%2F", "/"));
+        let location = RemoteSource::Git { url: format!("{scheme}://{repository}"), reference };
         Ok(Some(Self::Repository(location, path.trim_matches('/').into())))
     }
 }
@@ -65,12 +97,12 @@ mod tests {
             ("https://h/g/s/r.git", "https://h/g/s/r.git", None, ""),
             ("https://h/o/p/_git/r/a", "https://h/o/p/_git/r", None, "a"),
         ] {
-            let reference = reference.map_or(GitRef::Head, |it| GitRef::Any(it.into()));
-            let expected = Remote::Repository(Location::Git { url: url.into(), reference }, path.into());
+            let reference = reference.map(String::from);
+            let expected = Remote::Repository(RemoteSource::Git { url: url.into(), reference }, path.into());
             assert!(Remote::parse(text).unwrap() == Some(expected), "{text}");
         }
         let file = "https://h/o/r/releases/a.yaml?token=1";
-        assert!(Remote::parse(file).unwrap() == Some(Remote::File(Location::Url(file.into()))));
+        assert!(Remote::parse(file).unwrap() == Some(Remote::File(RemoteSource::File(file.into()))));
         assert!(Remote::parse("../base").unwrap().is_none() && Remote::parse("git@h:o/r").is_err());
     }
 }

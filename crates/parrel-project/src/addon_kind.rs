@@ -35,6 +35,7 @@ impl Kind for AddonKind {
         Api::cluster_scoped("parrel.dev/v1alpha1", "AddonKind", "addonkinds")
             .describe("Defines a kind from a chart or from channels. Its resources are served with the operator's rights.")
             .column(Column::new("Kind", "string", ".spec.kind"))
+            .defining_kinds()
             .manages_anything()
     }
 

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use parrel_sdk::{
-    Api, Context, Kind, Object, Plan, Problem, Report, Resource, Value,
+    Api, Context, Kind, Object, Overlay, Plan, Problem, Report, Resource, Value,
     channels::Channels,
     check_namespace, json,
-    kustomize::Overlay,
     manifest::{field_mut, items},
     parse,
     recipe::{Job, Recipe},

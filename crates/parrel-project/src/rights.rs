@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use parrel_sdk::{
     Api, Object, Problem, Right,
     channels::Channels,
-    helm::Chart,
+    charts::Chart,
     manifest::{items, split_api_version},
 };
 use serde::Deserialize;

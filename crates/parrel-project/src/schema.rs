@@ -1,6 +1,6 @@
 //! The schemas of a kind that has no code.
 
-use parrel_sdk::{Problem, Value, helm::Chart, json, manifest::field_mut};
+use parrel_sdk::{Problem, Value, charts::Chart, json, manifest::field_mut};
 
 use crate::definition::{Definition, keys};
 

@@ -1,7 +1,6 @@
 //! What a kind is written with. The `parrel` crate re-exports all of it, and the built-in kinds use nothing else.
 
 pub mod channels;
-#[doc(hidden)]
 pub mod charts;
 pub mod recipe;
 mod remotes;
@@ -10,16 +9,12 @@ mod spec_fields;
 mod untyped;
 
 pub use parrel_engine::{
-    AnyKind, Api, Column, Context, Expression, Facts, HookDeletion, Kind, Moment, NoStatus, Occasion, Phase,
-    Plan, Problem, Rendered, Replan, Report, Resource, Right, Rollout, Survey, parse, status,
+    AnyKind, Api, Cause, Column, Context, Expression, Facts, HookDeletion, Kind, Moment, NoStatus, Occasion,
+    Phase, Plan, Problem, Rendered, Replan, Report, Resource, Right, Rollout, Survey, names, parse, status,
 };
+pub use parrel_kustomize::{Overlay, RemoteSource};
 pub use parrel_manifest::{self as manifest, Object, ObjectId};
+pub use parrel_semver as semver;
 pub use serde_json::{Value, json};
-pub use spec_fields::check_namespace;
+pub use spec_fields::{check_namespace, given};
 pub use untyped::{IntOrString, Untyped};
-// The built-in kinds reach this far down. It is not part of the documented API, and may change.
-#[doc(hidden)]
-pub use {
-    parrel_engine::names, parrel_helm as helm, parrel_kustomize as kustomize, parrel_source as source,
-    parrel_template::semver, spec_fields::given,
-};

@@ -10,6 +10,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex};
 use parrel_engine::{Context, Problem, Replan};
+use parrel_retry::Pace;
 use parrel_source::{Access, Content, Error, Fetched, Fetcher, Location, Reach};
 
 use crate::sources;
@@ -17,8 +18,7 @@ use crate::sources;
 /// A cached or unchanged source answers sooner than this, which saves a second plan.
 const PATIENCE: Duration = Duration::from_millis(300);
 /// Many resources may retry one broken source.
-const SHORTEST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const PACE: Pace = Pace { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
 const RETRY_OF_A_POLL: Duration = Duration::from_mins(1);
 const KEPT_UNUSED: Duration = Duration::from_mins(10);
 /// Past this many bytes, copies are given up, the longest unused first. The disk's cache may still have them.
@@ -29,7 +29,7 @@ const ALWAYS_KEPT: Duration = Duration::from_mins(1);
 const MOST_OF_TENANTS: usize = 32;
 
 pub struct Remotes {
-    fetcher: Fetcher,
+    fetcher: Arc<Fetcher>,
     slots: Mutex<HashMap<(Location, Access), Slot>>,
     finished: Condvar,
 }
@@ -47,6 +47,8 @@ struct Slot {
     tries: u64,
     /// How many have failed in a row.
     failures: u32,
+    /// How long after the last try the next may be made, while there is no copy.
+    pause: Duration,
     used: Option<SystemTime>,
     /// For each resource, the request that it last made, and the try that answers it.
     requests: HashMap<String, (String, u64)>,
@@ -71,12 +73,19 @@ impl Slot {
     /// Nothing if never.
     fn due(&self, location: &Location, interval: Duration) -> Option<SystemTime> {
         let pause = match (&self.good, &self.error) {
-            (None, _) => (SHORTEST_RETRY * (1 << self.failures.saturating_sub(1).min(8))).min(LONGEST_RETRY),
+            (None, _) => self.pause,
             (_, Some(_)) => interval.min(RETRY_OF_A_POLL),
             _ if location.is_pinned() => return None,
             _ => interval,
         };
         Some(self.checked.map_or(SystemTime::UNIX_EPOCH, |checked| checked + pause))
+    }
+
+    fn end_try(&mut self, now: SystemTime) {
+        (self.is_running, self.checked, self.used) = (false, Some(now), Some(now));
+        self.tries += 1;
+        self.failures = if self.error.is_some() { self.failures.saturating_add(1) } else { 0 };
+        self.pause = PACE.pause(self.failures);
     }
 
     /// Whether a request is unanswered. One that comes during a try is answered by the next.
@@ -91,7 +100,7 @@ impl Slot {
 }
 
 impl Remotes {
-    pub fn new(fetcher: Fetcher) -> Arc<Self> {
+    pub fn new(fetcher: Arc<Fetcher>) -> Arc<Self> {
         Arc::new(Self { fetcher, slots: Mutex::default(), finished: Condvar::new() })
     }
 
@@ -179,10 +188,7 @@ impl Remotes {
                 // The log has it, and the next plan tries again.
                 Err(_) => {}
             }
-            (slot.is_running, slot.checked) = (false, Some(SystemTime::now()));
-            slot.tries += 1;
-            slot.failures = if slot.error.is_some() { slot.failures.saturating_add(1) } else { 0 };
-            slot.used = slot.checked;
+            slot.end_try(SystemTime::now());
             slot.waiting.drain(..).for_each(|resource| resource.now());
             shed(slots.values_mut(), BUDGET);
             remotes.finished.notify_all();
@@ -234,10 +240,11 @@ mod tests {
     #[test]
     fn a_source_that_keeps_failing_is_tried_less_often() {
         let (location, start) = (Location::Url("https://example.com/a".into()), SystemTime::UNIX_EPOCH);
-        let pause = |failures| {
-            let slot = Slot { failures, checked: Some(start), ..Slot::default() };
-            slot.due(&location, KEPT_UNUSED).unwrap().duration_since(start).unwrap().as_secs()
-        };
-        assert_eq!([1, 2, 3, 6, 1000].map(pause), [1, 2, 4, 30, 30]);
+        let mut slot = Slot { error: parrel_source::Address::parse("").err(), ..Slot::default() };
+        for seconds in [1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0] {
+            slot.end_try(start);
+            let pause = slot.due(&location, KEPT_UNUSED).unwrap().duration_since(start).unwrap();
+            assert!((0.75..=1.25).contains(&(pause.as_secs_f64() / seconds)), "{pause:?} for {seconds} s");
+        }
     }
 }

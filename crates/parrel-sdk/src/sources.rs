@@ -2,15 +2,14 @@
 
 use std::{fs, path::PathBuf, slice, sync::Arc};
 
-use parrel_engine::Problem;
+use parrel_engine::{Cause, Problem};
 use parrel_helm::Chart;
+use parrel_kustomize::RemoteSource;
 use parrel_manifest::{Object, read_objects};
-use parrel_source::{Address, Depth, Directories, Downloader, Error, Fault, Fetcher, File, Limits};
+use parrel_source::{Access, Fault, Fetcher, GitRef, Limits, Location};
+pub use parrel_source::{Address, Depth, Directories, Error, File};
 
 use crate::{charts::Charts, remotes::Remotes};
-
-/// The reason of a problem that ends when a file appears.
-pub const MISSING: &str = "SourceMissing";
 
 /// Where the operator was told to find packages.
 #[derive(Clone, Debug, Default)]
@@ -36,10 +35,9 @@ pub struct Sources {
     pub mirror: Directories,
     /// Each is parsed once.
     pub charts: Charts,
-    pub(crate) cache: Option<PathBuf>,
+    pub(crate) fetcher: Arc<Fetcher>,
     pub(crate) remotes: Arc<Remotes>,
     pub(crate) allowed_to_tenants: Vec<String>,
-    downloader: Downloader,
     /// A mirror that gets a copy of each release that is downloaded.
     filled: Option<PathBuf>,
 }
@@ -48,23 +46,24 @@ impl Sources {
     /// It reads nothing yet.
     pub fn new(settings: &Places) -> Self {
         let fetcher = Fetcher::new(settings.cache.clone(), Limits::default());
+        let fetcher = Arc::new(match (settings.mirror.clone(), settings.fill_mirror.clone()) {
+            (Some(mirror), _) => fetcher.from_mirror(mirror),
+            (None, Some(mirror)) => fetcher.filling_mirror(mirror),
+            (None, None) => fetcher,
+        });
         Self {
             packages: Directories::new("--packages", settings.packages.clone()),
             mirror: Directories::new("--mirror", settings.mirror.iter().cloned().collect()),
             charts: Charts::default(),
-            cache: settings.cache.clone(),
-            remotes: Remotes::new(match (settings.mirror.clone(), settings.fill_mirror.clone()) {
-                (Some(mirror), _) => fetcher.from_mirror(mirror),
-                (None, Some(mirror)) => fetcher.filling_mirror(mirror),
-                (None, None) => fetcher,
-            }),
+            remotes: Remotes::new(fetcher.clone()),
+            fetcher,
             allowed_to_tenants: settings.allowed_to_tenants.clone(),
-            downloader: Downloader::new(settings.cache.clone(), Limits::default()),
             filled: settings.fill_mirror.clone(),
         }
     }
 
-    /// A chart's archive. `subject` leads a problem, and `in_mirror` is where a mirror has it, if it has such files.
+    /// Downloads a chart's archive. `subject` leads a problem. A kind that looks for its releases in
+    /// [`Self::mirror`] itself gives their path there as `in_mirror`. Any other file is mirrored by its URL.
     pub fn download_chart(
         &self,
         subject: &str,
@@ -105,11 +104,13 @@ impl Sources {
             }
             Ok(content)
         };
+        let access = &Access::default();
+        let fetched = match in_mirror {
+            Some(_) => self.fetcher.download(address, access, keep),
+            None => self.fetcher.file(address, access, keep),
+        };
         // What a server sends can change with no change to the resource.
-        self.downloader
-            .get(address, keep)
-            .map_err(|error| problem(subject, &error))?
-            .map_err(Problem::retry_slowly)
+        fetched.map_err(|error| problem(subject, &error))?.map_err(Problem::retry_slowly)
     }
 }
 
@@ -132,9 +133,20 @@ pub fn problem(subject: &str, error: &Error) -> Problem {
     let with_reason = |reason| Problem::new(reason, format!("{subject}: {error}"));
     match error.fault() {
         Fault::Invalid => Problem::invalid(subject, error),
-        Fault::Missing => with_reason(MISSING).retry_slowly(),
+        Fault::Missing => Problem::of(Cause::SourceMissing, format!("{subject}: {error}")).retry_slowly(),
         Fault::Unavailable => with_reason("SourceUnavailable").retry_soon(),
         _ => with_reason("SourceRefused").retry_slowly(),
+    }
+}
+
+/// Where to fetch what a kustomization refers to.
+pub fn location_of(source: &RemoteSource) -> Location {
+    match source.clone() {
+        RemoteSource::File(url) => Location::Url(url),
+        RemoteSource::Git { url, reference } => {
+            Location::Git { url, reference: reference.map_or(GitRef::Head, GitRef::Any) }
+        }
+        RemoteSource::Chart { repo, name, version } => Location::Chart { repo, name, version },
     }
 }
 

@@ -11,7 +11,7 @@ pub fn check_namespace(field: &str, name: &str) -> Result<(), Problem> {
     if is_label { Ok(()) } else { Err(Problem::invalid(field, rule)) }
 }
 
-/// An empty text is as good as none.
+/// An optional text field without its outer spaces. An empty text is as good as none.
 pub fn given(field: Option<&(impl AsRef<str> + ?Sized)>) -> Option<&str> {
     field.map(|text| text.as_ref().trim()).filter(|text| !text.is_empty())
 }

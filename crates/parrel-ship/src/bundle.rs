@@ -187,9 +187,9 @@ impl Installation {
         });
         let subscription =
             json!({"name": package, "channel": CHANNEL, "source": package, "sourceNamespace": namespace});
-        let [policy, binding] = self.namespace_guard()?.map(Object::into_body);
+        let [policy, binding] = crate::namespace::namespace_guard(self)?.map(Object::into_body);
         Ok([
-            self.namespace_object()?.into_body(),
+            crate::namespace::namespace_object(self)?.into_body(),
             object("v1alpha1", "CatalogSource", source),
             object("v1", "OperatorGroup", json!({})),
             object("v1alpha1", "Subscription", subscription),

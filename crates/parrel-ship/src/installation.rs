@@ -105,7 +105,11 @@ impl Installation {
     /// The installer: the Namespace, then all that the chart gives, and last the guard of the Namespace.
     pub fn objects(&self) -> Result<Vec<Object>, Error> {
         let parts = self.parts()?.into_iter().flat_map(|part| part.objects);
-        Ok([self.namespace_object()?].into_iter().chain(parts).chain(self.namespace_guard()?).collect())
+        Ok([crate::namespace::namespace_object(self)?]
+            .into_iter()
+            .chain(parts)
+            .chain(crate::namespace::namespace_guard(self)?)
+            .collect())
     }
 
     /// The kinds that it serves.

@@ -7,29 +7,28 @@ use crate::{Error, Files, Installation, installation::Part};
 
 const MONITORING: &str = "prometheus";
 
-impl Installation {
-    /// Monitoring is always written, and is a part of `default` only if it was asked for.
-    pub fn layout(&self) -> Result<Files, Error> {
-        let (mut whole, mut files, mut bases) = (self.clone(), Files::default(), Vec::new());
-        whole.values.monitoring = true;
-        for Part { name, objects } in whole.parts()?.into_iter().filter(|part| !part.objects.is_empty()) {
-            let groups: Vec<(String, &[Object])> = if name == "crd" {
-                objects.chunks(1).map(|crd| (crd_file(crd[0].name()), crd)).collect()
-            } else {
-                vec![(format!("{name}.yaml"), &objects)]
-            };
-            for (file, objects) in &groups {
-                files.add_yaml(format!("{name}/{file}"), objects.iter().map(Object::body));
-            }
-            add_kustomization(&mut files, name, groups.into_iter().map(|(file, _)| file).collect());
-            bases.extend((name != MONITORING || self.values.monitoring).then(|| format!("../{name}")));
+/// Monitoring is always written, and is a part of `default` only if it was asked for.
+pub fn layout(installation: &Installation) -> Result<Files, Error> {
+    let (mut whole, mut files, mut bases) = (installation.clone(), Files::default(), Vec::new());
+    whole.values.monitoring = true;
+    for Part { name, objects } in whole.parts()?.into_iter().filter(|part| !part.objects.is_empty()) {
+        let groups: Vec<(String, &[Object])> = if name == "crd" {
+            objects.chunks(1).map(|crd| (crd_file(crd[0].name()), crd)).collect()
+        } else {
+            vec![(format!("{name}.yaml"), &objects)]
+        };
+        for (file, objects) in &groups {
+            files.add_yaml(format!("{name}/{file}"), objects.iter().map(Object::body));
         }
-        let (namespace, guard) = (self.namespace_object()?, self.namespace_guard()?);
-        files.add_yaml("default/namespace.yaml", [&namespace].into_iter().chain(&guard).map(Object::body));
-        bases.insert(0, "namespace.yaml".into());
-        add_kustomization(&mut files, "default", bases);
-        Ok(files)
+        add_kustomization(&mut files, name, groups.into_iter().map(|(file, _)| file).collect());
+        bases.extend((name != MONITORING || installation.values.monitoring).then(|| format!("../{name}")));
     }
+    let (namespace, guard) =
+        (crate::namespace::namespace_object(installation)?, crate::namespace::namespace_guard(installation)?);
+    files.add_yaml("default/namespace.yaml", [&namespace].into_iter().chain(&guard).map(Object::body));
+    bases.insert(0, "namespace.yaml".into());
+    add_kustomization(&mut files, "default", bases);
+    Ok(files)
 }
 
 /// `GROUP_PLURAL.yaml`, as kubebuilder names it.

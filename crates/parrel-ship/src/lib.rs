@@ -22,6 +22,7 @@ mod namespace;
 pub use bundle::Bundle;
 pub use files::Files;
 pub use installation::{Installation, Product, Values};
+pub use layout::layout;
 
 /// Why something could not be made.
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::{fmt, net::IpAddr};
 use reqwest::Url;
 
 use crate::{
-    Error, Fault,
+    Error, Fault, Location,
     digest::{is_hex, sha256},
 };
 
@@ -45,6 +45,11 @@ impl Address {
     /// Says that the content at this URL never changes, so a cached copy is always good.
     pub fn of_release(self) -> Self {
         Self { is_release: true, ..self }
+    }
+
+    pub(crate) fn location(&self) -> Location {
+        let pin = self.sha256.as_ref().map(|hex| format!("#sha256={hex}")).unwrap_or_default();
+        Location::Url(format!("{}{pin}", self.url))
     }
 
     /// Reads the URL of a repository, which no digest can pin.

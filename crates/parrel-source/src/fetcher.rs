@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc, time::Instant};
 
 use crate::{
-    Access, Content, Error, Fault, Fetched, File, Limits, Location,
+    Access, Address, Content, Error, Fault, Fetched, File, Limits, Location,
     cache::Cache,
     content::unpack,
     git, helm,
@@ -76,6 +76,54 @@ impl Fetcher {
             Location::Url(_) => Content::File(File { name: location.to_string(), bytes }),
         };
         Ok(Fetched { revision, content })
+    }
+
+    /// Gives one file to `read`. It goes into the cache or the mirror only if that succeeds, so that an error page
+    /// sent with status 200 is not kept for ever.
+    pub fn file<T, E>(
+        &self,
+        address: &Address,
+        access: &Access,
+        read: impl Fn(&File) -> Result<T, E>,
+    ) -> Result<Result<T, E>, Error> {
+        let location = address.location();
+        match &self.mirror {
+            None => self.download(address, access, read),
+            Some(Mirror::Serving(directory)) => Ok(read(&File {
+                name: address.to_string(),
+                bytes: Shelf::new(directory, &location)?.read()?.bytes,
+            })),
+            Some(Mirror::Filling(directory)) => {
+                match self.download(address, access, |file| Ok((read(file)?, file.bytes.clone())))? {
+                    Ok((content, bytes)) => {
+                        Shelf::new(directory, &location)?.write(&web::package(bytes)).map(|()| Ok(content))
+                    }
+                    Err(unreadable) => Ok(Err(unreadable)),
+                }
+            }
+        }
+    }
+
+    /// As [`Self::file`], for a caller that has its own place in a mirror. It always uses the network or the cache.
+    pub fn download<T, E>(
+        &self,
+        address: &Address,
+        access: &Access,
+        read: impl Fn(&File) -> Result<T, E>,
+    ) -> Result<Result<T, E>, Error> {
+        let session = Session::new(access, &self.limits, self.cache.as_ref(), &self.downloads)?;
+        let file = |bytes| File { name: address.to_string(), bytes };
+        if !address.is_release && address.sha256.is_none() {
+            return Ok(read(&file(web::download(&session, address)?)));
+        }
+        let key = session.key(&["release", address.url.as_str()]);
+        let turn = self.downloads.of(&key);
+        let _ours = turn.lock();
+        if let Some((bytes, _)) = session.cached(&key).filter(|(bytes, _)| address.verify(bytes).is_ok()) {
+            return Ok(read(&file(bytes)));
+        }
+        let file = file(web::download(&session, address)?);
+        Ok(read(&file).inspect(|_| session.keep(&key, &file.bytes, "")))
     }
 
     /// Those who ask while a fetch is under way share its outcome, so a slow server is waited for once.

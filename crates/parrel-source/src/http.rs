@@ -11,6 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use parrel_retry::Pace;
 pub use reqwest::Method;
 use reqwest::{
     StatusCode, Url,
@@ -207,7 +208,7 @@ impl<'a> Http<'a> {
             let cause = format!("not downloaded within {longest:?}");
             return Err(Error::new(Fault::Unavailable, &request.address, cause));
         }
-        let (mut pause, mut tries) = (self.limits.pause, 1);
+        let (pace, mut tries) = (Pace { first: self.limits.pause, longest: LONGEST_PAUSE }, 1);
         loop {
             let reply = self.reply(request);
             match reply.and_then(|mut reply| read(&mut reply).map_err(|error| self.broken(request, &error))) {
@@ -215,13 +216,13 @@ impl<'a> Http<'a> {
                 Err(Failure { again: Some(asked), .. })
                     if tries < self.limits.tries && asked <= LONGEST_PAUSE =>
                 {
-                    thread::sleep(asked.max(pause.mul_f64(1.0 + fastrand::f64() / 2.0)));
+                    thread::sleep(asked.max(pace.pause(tries)));
                 }
                 Err(Failure { fault, cause, status, .. }) => {
                     return Err(Error::new(fault, &request.address, cause).with_status(status));
                 }
             }
-            (pause, tries) = (pause * 2, tries + 1);
+            tries += 1;
         }
     }
 

@@ -1,6 +1,6 @@
 //! Which of a chart's versions is meant.
 
-use parrel_template::semver::{Range, Version};
+use parrel_semver::{Range, Version};
 
 /// A version, a range, or the newest stable version.
 pub struct Wanted<'a> {

@@ -53,14 +53,19 @@ fn place(reply: &Reply, has_tag: bool) -> String {
 }
 
 pub fn fetch(session: &Session, url: &str) -> Result<Package, Error> {
-    let address = Address::parse(url)?;
-    let request = session.request(&address, address.clone(), session.http.limits.bytes)?;
-    let bytes = if address.sha256.is_some() {
-        session.http.download(&request)?
-    } else {
-        current(session, &session.key(&["file", address.url.as_str()]), &request, Reply::bytes)?
-    };
-    Ok(Package { revision: format!("sha256:{}", sha256(&bytes)), bytes })
+    download(session, &Address::parse(url)?).map(package)
+}
+
+pub fn package(bytes: Vec<u8>) -> Package {
+    Package { revision: format!("sha256:{}", sha256(&bytes)), bytes }
+}
+
+pub fn download(session: &Session, address: &Address) -> Result<Vec<u8>, Error> {
+    let request = session.request(address, address.clone(), session.http.limits.bytes)?;
+    if address.sha256.is_some() || address.is_release {
+        return session.http.download(&request);
+    }
+    current(session, &session.key(&["file", address.url.as_str()]), &request, Reply::bytes)
 }
 
 /// What `read` makes of the file. That is kept under `key`, and used while the server says that nothing changed.

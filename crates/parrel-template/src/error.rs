@@ -40,6 +40,12 @@ pub struct Place {
     pub text: String,
 }
 
+impl From<parrel_semver::Error> for Error {
+    fn from(error: parrel_semver::Error) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
 impl Error {
     /// A mistake in the template or its data. Do not quote values in it: they may be secret.
     pub fn new(message: impl Into<String>) -> Self {

@@ -9,22 +9,28 @@ use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header};
 use kube::client::Body;
 use parking_lot::Mutex;
+use parrel_retry::Pace;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 use tokio::time;
 
 use super::{
-    ApiError, Endpoint, Fence, Query, Version,
+    Endpoint, Fence, Query,
     credentials::Credentials,
     headers,
     window::{Place, Window},
 };
-use crate::{metrics::Metrics, names};
+use crate::{
+    api::{ApiError, Version},
+    metrics::Metrics,
+    names,
+};
 
 /// Above the 30 s that an admission webhook may take.
 const DEADLINE: Duration = Duration::from_mins(1);
 const TRIES_WHEN_BUSY: u32 = 12;
 const TRIES_WHEN_UNANSWERED: u32 = 3;
+const PACE: Pace = Pace { first: Duration::from_millis(55), longest: Duration::from_secs(1) };
 const FIRST_PAGE: usize = 200;
 /// Later pages are to have about so many bytes, going by the one before.
 const PAGE_BYTES: usize = 3 << 19;
@@ -330,7 +336,7 @@ impl Client {
                 Ok(_) => place.was_served(),
                 Err(_) => {}
             }
-            let hiccup = (tries < TRIES_WHEN_UNANSWERED).then(|| Duration::from_millis(50) * tries);
+            let hiccup = (tries < TRIES_WHEN_UNANSWERED).then(|| PACE.pause(tries));
             let pause = match answer {
                 Ok(response) if response.status().is_success() => {
                     if let Some(kept) = self.warnings.as_ref().filter(|_| call.verb == "patch") {
@@ -347,13 +353,14 @@ impl Client {
                         StatusCode::UNAUTHORIZED => self.credentials.renew(&connection).await,
                         _ => status.is_server_error() && call.method == Method::GET,
                     };
-                    let pause = asked.or(hiccup.filter(|_| may_pass));
+                    // Those who were told the same time should not all come back at once.
+                    let pause = asked.map(|asked| asked + PACE.pause(tries)).or(hiccup.filter(|_| may_pass));
                     pause.ok_or_else(|| ApiError::from_response(status.as_u16(), &body))?
                 }
                 Err(error) => hiccup.ok_or(error)?,
             };
             drop(place);
-            time::sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+            time::sleep(pause).await;
         }
     }
 }

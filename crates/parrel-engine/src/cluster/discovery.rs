@@ -7,61 +7,34 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use parrel_manifest::{Object, items};
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::{ApiError, Client, Endpoint};
-use crate::Problem;
+use super::{Client, Endpoint};
+use crate::{
+    Problem,
+    api::{ApiError, ApiResource},
+};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 /// How long discovery is given to catch up with a CRD. One that is never established never shows.
 const LONGEST_LAG: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Served {
-    pub plural: String,
-    pub namespaced: bool,
-    /// The preferred one first.
-    pub versions: Vec<String>,
-    pub listable: bool,
-}
-
-impl Served {
-    pub fn by_crd(crd: &Object, group: &str, kind: &str) -> Option<Self> {
-        let spec = &crd.body()["spec"];
-        let defines = crd.is("apiextensions.k8s.io", "CustomResourceDefinition")
-            && spec["group"] == group
-            && spec["names"]["kind"] == kind;
-        let versions = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
-        defines.then(|| Self {
-            plural: spec["names"]["plural"].as_str().unwrap_or_default().into(),
-            namespaced: spec["scope"] != "Cluster",
-            versions: versions.filter_map(|version| version["name"].as_str()).map(Into::into).collect(),
-            listable: true,
-        })
-    }
-
-    pub fn has_version(&self, version: &str) -> bool {
-        self.versions.iter().any(|served| served == version)
-    }
-}
-
 /// One reading of discovery.
 #[derive(Debug, Default)]
 pub struct Apis {
-    groups: HashMap<String, HashMap<String, Served>>,
+    groups: HashMap<String, HashMap<String, ApiResource>>,
     /// Groups and versions whose server is down: what is missing from them may well exist.
     unreachable: Vec<(String, String)>,
 }
 
 impl Apis {
-    pub fn find(&self, group: &str, kind: &str) -> Option<&Served> {
+    pub fn find(&self, group: &str, kind: &str) -> Option<&ApiResource> {
         self.groups.get(group)?.get(kind)
     }
 
     /// Each kind as group, kind and how it is served.
-    pub fn all(&self) -> impl Iterator<Item = (&str, &str, &Served)> {
+    pub fn all(&self) -> impl Iterator<Item = (&str, &str, &ApiResource)> {
         self.groups.iter().flat_map(|(group, kinds)| {
             kinds.iter().map(|(kind, served)| (group.as_str(), kind.as_str(), served))
         })
@@ -97,7 +70,7 @@ impl Apis {
                     self.unreachable.push((name.clone(), version.version.clone()));
                 }
                 for resource in version.resources {
-                    let served = Served {
+                    let served = ApiResource {
                         plural: resource.resource,
                         namespaced: resource.scope == "Namespaced",
                         versions: Vec::new(),
@@ -179,7 +152,7 @@ impl Discovery {
     }
 
     /// "Could not discover" is a problem, never "not served".
-    pub async fn served(&self, group: &str, kind: &str) -> Result<Option<Served>, Problem> {
+    pub async fn served(&self, group: &str, kind: &str) -> Result<Option<ApiResource>, Problem> {
         let apis = self.current().await.map_err(|error| error.problem("discovery"))?;
         let served = apis.find(group, kind).cloned();
         let arriving = || {

@@ -5,7 +5,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
-use super::{ApiError, Client, Detail, Endpoint, Name, Query, Sink, Version, Watch};
+use super::{Client, Detail, Endpoint, Name, Query, Sink, Watch};
+use crate::api::{ApiError, Version};
 
 /// Clones share one watch, and each notices changes for itself.
 #[derive(Clone)]

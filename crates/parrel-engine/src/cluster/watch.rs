@@ -6,6 +6,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use http_body_util::BodyExt;
+use parrel_retry::Pace;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::{
@@ -14,33 +15,12 @@ use tokio::{
     time::{self, Instant},
 };
 
-use super::{ApiError, Client, Detail, Endpoint, Query, client::decode};
+use super::{Client, Detail, Endpoint, Query, client::decode};
+use crate::api::{ApiError, Version};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-
-/// A `resourceVersion`, for telling the older of two views of one type. Zero if it is not a number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(u64);
-
-impl Version {
-    pub fn of(object: &Value) -> Self {
-        Self::parse(object["metadata"]["resourceVersion"].as_str().unwrap_or_default())
-    }
-
-    fn parse(text: &str) -> Self {
-        Self(text.parse().unwrap_or(0))
-    }
-
-    /// False when either cannot be compared.
-    pub fn is_before(self, other: Self) -> bool {
-        self.0 != 0 && self.0 < other.0
-    }
-
-    pub fn precondition(self) -> Option<String> {
-        (self.0 != 0).then(|| self.0.to_string())
-    }
-}
+const PACE: Pace = Pace { first: Duration::from_millis(75), longest: Duration::from_secs(8) };
+/// After this many failures in a row, the pause is at its longest and the log says so.
+const MANY_FAILURES: u32 = 8;
 
 /// An object's namespace and name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -129,25 +109,23 @@ struct Event {
 impl Follower {
     async fn run(mut self) {
         let _counted = self.client.metrics().count_watch();
-        let mut pause = FIRST_PAUSE;
+        let mut failures = 0u32;
         loop {
             let started = Instant::now();
             let outcome = self.connect().await;
-            if started.elapsed() > Duration::from_secs(1) {
-                pause = FIRST_PAUSE;
-            }
+            failures =
+                if started.elapsed() > Duration::from_secs(1) { 1 } else { failures.saturating_add(1) };
             if let Err(error) = outcome {
                 if error.is_expired() || error.is_not_found() {
                     self.position = None;
-                } else if pause == LONGEST_PAUSE {
+                } else if failures >= MANY_FAILURES {
                     tracing::warn!(collection = ?self.sink.collection(), %error, "a watch keeps failing");
                 }
                 self.report.send_if_modified(|first| {
                     !matches!(first, Some(Ok(()))) && first.insert(Err(error)).is_err()
                 });
             }
-            time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            time::sleep(PACE.pause(failures)).await;
         }
     }
 

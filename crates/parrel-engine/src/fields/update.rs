@@ -12,9 +12,9 @@ use super::{
     sharing::replicas,
 };
 use crate::{
-    cluster::{ApiError, builtin},
+    api::{ApiError, builtin},
     digest::Digest,
-    plan::is_keep_key,
+    keep::is_keep_key,
 };
 
 pub struct Update<'a> {

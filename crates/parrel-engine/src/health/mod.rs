@@ -11,7 +11,7 @@ pub use pod::pod_trouble;
 use serde_json::Value;
 pub use workload::job_failure;
 
-use crate::{cluster::builtin, problem::shorten};
+use crate::{api::builtin, problem::shorten};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Health {

@@ -3,8 +3,8 @@
 use parrel_manifest::ObjectId;
 use serde_json::{Value, json};
 
-use super::{AnyKind, Input, controls::NOT_SERVED, string_map};
-use crate::Problem;
+use super::{AnyKind, Input, string_map};
+use crate::{Cause, Problem};
 
 impl AnyKind {
     /// The JSON patch that writes the kind's defaults into `resource`. It is empty for a spec that cannot be read.
@@ -19,7 +19,7 @@ impl AnyKind {
         let (controls, mut warnings) = (self.controls(&input)?, self.annotation_warnings(&input));
         match self.resolve(&input.id, &controls, kinds) {
             // A resource may define it, and a standby would not know.
-            Err(problem) if problem.message().ends_with(NOT_SERVED) => warnings.push(problem.to_string()),
+            Err(problem) if *problem.cause() == Cause::UnservedKind => warnings.push(problem.to_string()),
             resolved => drop(resolved?),
         }
         self.kind.validate(self.resource(input)).map(|()| warnings)

@@ -7,11 +7,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{
-    Api, Context, Controls, Facts, History, Kind, Report, Resource, World,
-    admission::fill_in,
-    crd::{crd, prune_nulls},
+    Api, Context, Controls, Facts, History, Kind, Report, Resource, World, admission::fill_in, crd::crd,
 };
-use crate::{Plan, Problem, plan::Staged, schema::dropped, status::Condition};
+use crate::{
+    Plan, Problem,
+    plan::Staged,
+    schema::{dropped, prune_nulls},
+    status::Condition,
+};
 
 /// The parts of a resource that its plan depends on.
 #[derive(Clone, Debug)]
@@ -106,7 +109,7 @@ impl AnyKind {
     ) -> Result<Vec<ObjectId>, Problem> {
         let each = controls.depends_on.iter().enumerate().map(|(index, it)| {
             it.resolve(&self.api, id, kinds)
-                .map_err(|cause| Problem::invalid(&format!("dependsOn[{index}]"), cause))
+                .map_err(|problem| problem.reworded(|cause| format!("dependsOn[{index}]: {cause}")))
         });
         each.collect()
     }

@@ -22,6 +22,7 @@ pub struct Api {
     pub(crate) columns: Vec<Column>,
     pub(crate) controls_in_spec: bool,
     pub(crate) honours_ignore: bool,
+    defines_kinds: bool,
     pub(crate) is_of_tenants: bool,
     pub(crate) former_finalizers: Vec<String>,
     pub(crate) annotations: Vec<String>,
@@ -51,6 +52,7 @@ impl Api {
             ],
             controls_in_spec: false,
             honours_ignore: false,
+            defines_kinds: false,
             is_of_tenants: false,
             former_finalizers: Vec::new(),
             annotations: Vec::new(),
@@ -107,6 +109,17 @@ impl Api {
     /// Has a live object neither upgraded nor repaired for as long as it has the annotation `addons.k8s.io/ignore`.
     pub fn honours_ignore_annotation(self) -> Self {
         Self { honours_ignore: true, ..self }
+    }
+
+    /// Says that its resources [define](crate::Plan::define) further kinds, so that uninstalling the operator also
+    /// takes its finalizer off the resources of those.
+    pub fn defining_kinds(self) -> Self {
+        Self { defines_kinds: true, ..self }
+    }
+
+    /// Whether its resources [define further kinds](Self::defining_kinds).
+    pub fn defines_kinds(&self) -> bool {
+        self.defines_kinds
     }
 
     /// Names the finalizer of an operator that this kind replaces. Parrel takes it over.

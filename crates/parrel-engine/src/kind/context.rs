@@ -2,37 +2,31 @@
 
 use std::{
     collections::BTreeMap,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use jiff::Timestamp;
 use parrel_manifest::{Object, ObjectId, split_api_version};
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
-    Problem, Rollout, Survey,
-    cluster::Served,
-    observe::{Wake, Waker},
+    Occasion, Problem, Rollout, Survey,
+    api::ApiResource,
     owner::Owner,
-    record::Memos,
+    plan::{Catalog, Memos},
 };
 
 const GENERATED_LENGTH: usize = 32;
 
 /// The cluster, or what stands in for it. The live one remembers each question and watches for a new answer.
-pub trait World {
-    fn served(&self, group: &str, kind: &str) -> Result<Option<Served>, Problem>;
-
-    /// As [`Self::served`], for a kind that a plan has objects of. Only a missing one is worth watching for.
-    fn needed(&self, api_version: &str, kind: &str) -> Result<Option<Served>, Problem>;
-
-    fn object(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem>;
+pub trait World: Catalog {
+    fn served(&self, group: &str, kind: &str) -> Result<Option<ApiResource>, Problem>;
 
     fn objects(&self, api_version: &str, kind: &str, namespace: Option<&str>)
     -> Result<Vec<Object>, Problem>;
 
-    /// As [`Self::object`], but not watched.
+    /// Reads an object without watching it.
     fn peek(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
         self.object(api_version, id)
     }
@@ -44,7 +38,7 @@ pub trait World {
 
     fn survey(&self, survey: &Survey) -> Result<Vec<Value>, Problem>;
 
-    /// Of one group, or of all. Nothing if there is no cluster.
+    /// The APIs of one group or of all. Nothing if there is no cluster.
     fn apis(&self, group: Option<&str>) -> Result<Option<Vec<String>>, Problem>;
 
     /// Nothing if there is no cluster.
@@ -62,14 +56,14 @@ pub trait World {
 /// Has a resource planned again, from any thread.
 #[derive(Clone)]
 pub struct Replan {
-    pub(crate) waker: Waker,
+    pub(crate) wake: Arc<dyn Fn() + Send + Sync>,
     pub(crate) owner: Owner,
 }
 
 impl Replan {
     /// It does nothing if the resource has gone.
     pub fn now(&self) {
-        self.waker.wake(self.owner, Wake::Facts);
+        (self.wake)();
     }
 }
 
@@ -77,30 +71,6 @@ impl Replan {
 impl PartialEq for Replan {
     fn eq(&self, other: &Self) -> bool {
         self.owner == other.owner
-    }
-}
-
-/// Which revision a plan is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Occasion {
-    /// From 1.
-    pub revision: u32,
-    /// Whether an earlier revision became healthy.
-    pub is_upgrade: bool,
-}
-
-impl Occasion {
-    /// For a revision that another tool made, or for the one after it.
-    pub fn new(revision: u32, is_upgrade: bool) -> Self {
-        Self { revision, is_upgrade }
-    }
-}
-
-impl Default for Occasion {
-    fn default() -> Self {
-        Self { revision: 1, is_upgrade: false }
     }
 }
 

@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::SignedDuration;
-use parrel_manifest::{Object, ObjectId, yaml};
+use parrel_manifest::{ObjectId, yaml};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::any::parse;
-use crate::{AnyKind, Api, Problem, fields::Pattern, health, names};
+use crate::{AnyKind, Api, Cause, Problem, fields::Pattern, health, names, plan::HealthRule};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24 * 365);
@@ -27,7 +27,6 @@ const FIELDS: [&str; 12] = [
     "suspend",
     "timeout",
 ];
-pub const NOT_SERVED: &str = "is not a kind that this operator serves";
 const APPROVED: &str = "parrel.dev/approved";
 const ROLLBACK_TO: &str = "parrel.dev/rollback-to";
 const TEST: &str = "parrel.dev/test";
@@ -104,40 +103,19 @@ pub struct Dependency {
 
 impl Dependency {
     /// `id` is the resource that depends on it, of the kind `own`.
-    pub fn resolve(&self, own: &Api, id: &ObjectId, kinds: &[AnyKind]) -> Result<ObjectId, String> {
+    pub fn resolve(&self, own: &Api, id: &ObjectId, kinds: &[AnyKind]) -> Result<ObjectId, Problem> {
         let wanted = self.kind.as_deref().unwrap_or(own.kind());
         let api = kinds.iter().map(AnyKind::api).find(|api| api.kind().eq_ignore_ascii_case(wanted));
-        let api = api.ok_or_else(|| format!("{wanted} {NOT_SERVED}"))?;
+        let unserved = || format!("{wanted} is not a kind that this operator serves");
+        let api = api.ok_or_else(|| Problem::of(Cause::UnservedKind, unserved()))?;
         let namespace = self.namespace.as_deref().or(id.namespace.as_deref()).filter(|_| api.namespaced);
         if api.namespaced && namespace.is_none() {
-            return Err("namespace is missing".into());
+            return Err(Problem::of(Cause::InvalidSpec, "namespace is missing"));
         }
         if own.is_of_tenants && api.namespaced && namespace != id.namespace.as_deref() {
-            return Err("it cannot refer to another namespace".into());
+            return Err(Problem::of(Cause::InvalidSpec, "it cannot refer to another namespace"));
         }
         Ok(ObjectId::new(api.group(), api.kind(), namespace, &self.name))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct HealthRule {
-    /// Only objects of this API group.
-    group: Option<String>,
-    /// The objects' kind.
-    kind: String,
-    /// Only objects of this name.
-    name: Option<String>,
-    /// A CEL expression over `metadata`, `spec` and `status` that is true when the object is healthy.
-    pub ready: String,
-    /// One that is true when it has failed, so that an upgrade need not wait for its timeout.
-    pub failed: Option<String>,
-}
-
-impl HealthRule {
-    pub fn is_for(&self, object: &Object) -> bool {
-        self.kind == object.kind()
-            && self.group.as_ref().is_none_or(|group| group == object.group())
-            && self.name.as_ref().is_none_or(|name| name == object.name())
     }
 }
 
@@ -281,6 +259,15 @@ impl Controls {
 
     pub fn timeout(&self) -> Duration {
         self.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.unsigned_abs().min(LONGEST_TIMEOUT))
+    }
+
+    /// The timeout as a message gives it, such as `5m`.
+    pub fn timeout_in_words(&self) -> String {
+        format!("{:#}", SignedDuration::try_from(self.timeout()).unwrap_or(SignedDuration::MAX))
+    }
+
+    pub fn purges(&self) -> bool {
+        self.deletion_policy == DeletionPolicy::Purge
     }
 
     pub fn rolls_back(&self) -> bool {

@@ -111,19 +111,3 @@ fn add_properties(schema: &mut Value, from: &Value) {
         *field_mut(schema, &["properties", name]) = property.clone();
     }
 }
-
-/// As the API server does on the way in: a null stays only where the schema says nothing of the field.
-pub fn prune_nulls(value: &mut Value, schema: &Value) {
-    let of_field = |name: &str| {
-        schema["properties"].get(name).or(schema.get("additionalProperties").filter(|it| it.is_object()))
-    };
-    match value {
-        Value::Object(fields) => fields.retain(|name, field| {
-            let Some(schema) = of_field(name) else { return true };
-            prune_nulls(field, schema);
-            !field.is_null() || schema["nullable"] == true
-        }),
-        Value::Array(items) => items.iter_mut().for_each(|item| prune_nulls(item, &schema["items"])),
-        _ => {}
-    }
-}

@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::World;
 use crate::{
     Problem, Survey,
-    cluster::{Served, builtin},
+    api::{ApiResource, builtin},
+    plan::Catalog,
 };
 
 /// Objects to treat as live when rendering with no cluster.
@@ -31,8 +32,20 @@ impl Facts {
         Self { time: Some(time), ..self }
     }
 
-    fn defined(&self, group: &str, kind: &str) -> Option<Served> {
-        self.objects.iter().find_map(|object| Served::by_crd(object, group, kind))
+    fn defined(&self, group: &str, kind: &str) -> Option<ApiResource> {
+        self.objects.iter().find_map(|object| ApiResource::by_crd(object, group, kind))
+    }
+}
+
+impl Catalog for Facts {
+    /// A kind that nothing defines may well be on the real cluster, so rendering goes on.
+    fn needed(&self, api_version: &str, kind: &str) -> Result<Option<ApiResource>, Problem> {
+        let (group, version) = split_api_version(api_version);
+        Ok(self.defined(group, kind).or_else(|| Some(guess(group, kind, &[version]))))
+    }
+
+    fn object(&self, _: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
+        Ok(self.objects.iter().find(|object| object.id() == *id).cloned())
     }
 }
 
@@ -41,15 +54,9 @@ impl World for Facts {
         self.time.unwrap_or_else(SystemTime::now)
     }
 
-    fn served(&self, group: &str, kind: &str) -> Result<Option<Served>, Problem> {
+    fn served(&self, group: &str, kind: &str) -> Result<Option<ApiResource>, Problem> {
         let builtin = || builtin::is_builtin(group).then(|| guess(group, kind, &["v1", "v2"]));
         Ok(self.defined(group, kind).or_else(builtin))
-    }
-
-    /// A kind that nothing defines may well be on the real cluster, so rendering goes on.
-    fn needed(&self, api_version: &str, kind: &str) -> Result<Option<Served>, Problem> {
-        let (group, version) = split_api_version(api_version);
-        Ok(self.defined(group, kind).or_else(|| Some(guess(group, kind, &[version]))))
     }
 
     fn objects(
@@ -78,14 +85,10 @@ impl World for Facts {
     fn version(&self) -> Result<Option<String>, Problem> {
         Ok(None)
     }
-
-    fn object(&self, _: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
-        Ok(self.objects.iter().find(|object| object.id() == *id).cloned())
-    }
 }
 
-fn guess(group: &str, kind: &str, versions: &[&str]) -> Served {
-    Served {
+fn guess(group: &str, kind: &str, versions: &[&str]) -> ApiResource {
+    ApiResource {
         plural: String::new(),
         namespaced: !builtin::is_cluster_scoped(group, kind),
         versions: versions.iter().map(|version| (*version).into()).collect(),

@@ -12,7 +12,8 @@ use tokio::{sync::Notify, time};
 
 use super::{Observer, Shared, Subscription, wake::Subscribers};
 use crate::{
-    cluster::{ApiError, Detail, Discovery, Endpoint, Name, Query, Sink, Version},
+    api::{ApiError, Version},
+    cluster::{Detail, Discovery, Endpoint, Name, Query, Sink},
     owner::Owner,
 };
 

@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use super::{Observer, Shared, Subscription, Wake, wake::Subscribers};
 use crate::{
-    cluster::{ApiError, Detail, Endpoint, Name, Query, Sink, Version},
+    api::{ApiError, Version},
+    cluster::{Detail, Endpoint, Name, Query, Sink},
     owner::Owner,
 };
 
@@ -28,18 +29,16 @@ pub struct Facts {
     listed: AtomicBool,
 }
 
-impl Observer {
-    pub fn fact(&self, collection: &Endpoint, name: &str, owner: Owner) -> FactWatch {
-        let shared = self.facts.get(collection.clone(), || {
-            let subscribers = Subscribers::new(self.waker.clone(), Wake::Facts);
-            let facts = Facts { collection: collection.clone(), subscribers, listed: AtomicBool::new(false) };
-            self.start(Query::default(), Detail::Metadata, facts)
-        });
-        FactWatch { _subscription: shared.sink.subscribers.subscribe(name, owner), shared }
-    }
-}
-
 impl FactWatch {
+    pub fn start(observer: &Observer, collection: &Endpoint, name: &str, owner: Owner) -> Self {
+        let shared = observer.facts.get(collection.clone(), || {
+            let subscribers = Subscribers::new(observer.waker.clone(), Wake::Facts);
+            let facts = Facts { collection: collection.clone(), subscribers, listed: AtomicBool::new(false) };
+            observer.start(Query::default(), Detail::Metadata, facts)
+        });
+        Self { _subscription: shared.sink.subscribers.subscribe(name, owner), shared }
+    }
+
     /// After this, no change can fall between a read of the object and the watch.
     pub async fn listed(&self) -> Result<(), ApiError> {
         self.shared.watch.listed().await

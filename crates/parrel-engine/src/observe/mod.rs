@@ -3,22 +3,21 @@
 mod apis;
 mod facts;
 mod objects;
-mod observation;
 mod pods;
 mod pool;
 mod surveys;
 mod wake;
+mod watches;
 
 use std::{sync::Arc, time::Duration};
 
 pub use apis::{ANY, ApiFollower};
 pub use facts::FactWatch;
-pub use objects::ObjectWatch;
-pub use observation::{Finish, Observation, Unhealthy};
-pub use pods::{PodWatch, selects};
+pub use pods::PodWatch;
 use pool::{Pool, Shared};
 pub use surveys::SurveyWatch;
 pub use wake::{Subscription, Wake, Waker};
+pub use watches::Watches;
 
 use crate::cluster::{Client, Detail, Discovery, Endpoint, Query, Sink, Watch};
 

@@ -9,12 +9,14 @@ use parking_lot::Mutex;
 use parrel_manifest::ObjectId;
 use serde_json::Value;
 
-use super::{Finish, Observation, Observer, Shared, Wake, Waker};
+use super::{Observer, Shared, Wake, Waker};
 use crate::{
-    cluster::{ApiError, Detail, Discovery, Endpoint, Name, Query, Sink, Version},
+    api::{ApiError, Version},
+    cluster::{Detail, Discovery, Endpoint, Name, Query, Sink},
     digest::Digest,
     health::needs_status,
     names,
+    observation::{Finish, Observation},
     owner::Owner,
     plan::Target,
 };
@@ -42,30 +44,28 @@ struct State {
     listed: bool,
 }
 
-impl Observer {
-    pub fn objects(&self, target: &Target) -> ObjectWatch {
-        let ObjectId { group, kind, .. } = &target.id;
-        ObjectWatch(self.objects.get((group.clone(), kind.clone()), || {
-            let objects = Objects {
-                group: group.clone(),
-                kind: kind.clone(),
-                api_version: target.api_version.clone(),
-                plural: target.plural.clone(),
-                discovery: self.discovery.clone(),
-                waker: self.waker.clone(),
-                state: Mutex::default(),
-            };
-            let detail = if needs_status(group, kind) { Detail::Whole } else { Detail::Metadata };
-            self.start(Query::labels(names::OWNER), detail, objects)
-        }))
-    }
-}
-
 fn name_of(id: &ObjectId) -> Name {
     Name::new(id.namespace.as_deref(), &id.name)
 }
 
 impl ObjectWatch {
+    pub fn start(observer: &Observer, target: &Target) -> Self {
+        let ObjectId { group, kind, .. } = &target.id;
+        Self(observer.objects.get((group.clone(), kind.clone()), || {
+            let objects = Objects {
+                group: group.clone(),
+                kind: kind.clone(),
+                api_version: target.api_version.clone(),
+                plural: target.plural.clone(),
+                discovery: observer.discovery.clone(),
+                waker: observer.waker.clone(),
+                state: Mutex::default(),
+            };
+            let detail = if needs_status(group, kind) { Detail::Whole } else { Detail::Metadata };
+            observer.start(Query::labels(names::OWNER), detail, objects)
+        }))
+    }
+
     pub fn is_of(&self, id: &ObjectId) -> bool {
         id.is(&self.0.sink.group, &self.0.sink.kind)
     }

@@ -6,12 +6,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use parrel_manifest::items;
 use serde_json::Value;
 
 use super::{Observer, Shared, Subscription, Wake, wake::Subscribers};
 use crate::{
-    cluster::{Detail, Endpoint, Name, Query, Sink, Version},
+    api::Version,
+    api::selects,
+    cluster::{Detail, Endpoint, Name, Query, Sink},
     health::pod_trouble,
     owner::Owner,
 };
@@ -34,18 +35,16 @@ struct Trouble {
     cause: String,
 }
 
-impl Observer {
-    pub fn pods(&self, namespace: &str, owner: Owner) -> PodWatch {
-        let shared = self.pods.get(namespace.into(), || {
-            let subscribers = Subscribers::new(self.waker.clone(), Wake::Health);
-            let pods = Pods { namespace: namespace.into(), subscribers, troubled: Mutex::default() };
-            self.start(Query::fields("status.phase!=Succeeded"), Detail::Whole, pods)
-        });
-        PodWatch { _subscription: shared.sink.subscribers.subscribe("", owner), shared }
-    }
-}
-
 impl PodWatch {
+    pub fn start(observer: &Observer, namespace: &str, owner: Owner) -> Self {
+        let shared = observer.pods.get(namespace.into(), || {
+            let subscribers = Subscribers::new(observer.waker.clone(), Wake::Health);
+            let pods = Pods { namespace: namespace.into(), subscribers, troubled: Mutex::default() };
+            observer.start(Query::fields("status.phase!=Succeeded"), Detail::Whole, pods)
+        });
+        Self { _subscription: shared.sink.subscribers.subscribe("", owner), shared }
+    }
+
     pub fn namespace(&self) -> &str {
         &self.shared.sink.namespace
     }
@@ -60,20 +59,6 @@ impl PodWatch {
         let (name, trouble) = troubled.iter().find(|(_, trouble)| selects(selector, &trouble.labels))?;
         Some(format!("Pod {name}: {}", trouble.cause))
     }
-}
-
-pub fn selects(selector: &Value, labels: &Value) -> bool {
-    let satisfies = |requirement: &Value| {
-        let value = &labels[requirement["key"].as_str().unwrap_or_default()];
-        match requirement["operator"].as_str() {
-            Some("In") => items(&requirement["values"]).contains(value),
-            Some("NotIn") => !items(&requirement["values"]).contains(value),
-            Some("Exists") => !value.is_null(),
-            _ => value.is_null(),
-        }
-    };
-    selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| labels[key] == *value)
-        && items(&selector["matchExpressions"]).iter().all(satisfies)
 }
 
 impl Pods {
@@ -109,28 +94,5 @@ impl Sink for Pods {
     fn listed(&self, names: HashSet<Name>, _: Version) {
         self.troubled.lock().retain(|name, _| names.contains(&Name::new(Some(&self.namespace), name)));
         self.subscribers.wake("");
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn selectors_have_labels_and_expressions() {
-        let selector = json!({"matchLabels": {"app": "a"}, "matchExpressions": [
-            {"key": "tier", "operator": "In", "values": ["web"]},
-            {"key": "canary", "operator": "DoesNotExist"},
-        ]});
-        assert!(selects(&selector, &json!({"app": "a", "tier": "web"})));
-        for labels in [
-            json!({"app": "b", "tier": "web"}),
-            json!({"app": "a"}),
-            json!({"app": "a", "tier": "web", "canary": ""}),
-        ] {
-            assert!(!selects(&selector, &labels), "{labels}");
-        }
     }
 }

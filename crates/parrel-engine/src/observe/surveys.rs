@@ -11,7 +11,8 @@ use serde_json::Value;
 use super::{Observer, Shared, Subscription, Wake, wake::Subscribers};
 use crate::{
     Survey,
-    cluster::{ApiError, Detail, Endpoint, Name, Query, Sink, Version},
+    api::{ApiError, Version},
+    cluster::{Detail, Endpoint, Name, Query, Sink},
     owner::Owner,
 };
 
@@ -35,22 +36,25 @@ struct State {
     listed: bool,
 }
 
-impl Observer {
-    pub fn survey(&self, collection: &Endpoint, survey: &Survey, owner: Owner) -> SurveyWatch {
-        let shared = self.surveys.get((collection.clone(), survey.fields, survey.summarize as usize), || {
-            let summaries = Summaries {
-                collection: collection.clone(),
-                summarize: survey.summarize,
-                subscribers: Subscribers::new(self.waker.clone(), Wake::Facts),
-                state: Mutex::default(),
-            };
-            self.start(survey.fields.map(Query::fields).unwrap_or_default(), Detail::Metadata, summaries)
-        });
-        SurveyWatch { _subscription: shared.sink.subscribers.subscribe("", owner), shared }
-    }
-}
-
 impl SurveyWatch {
+    pub fn start(observer: &Observer, collection: &Endpoint, survey: &Survey, owner: Owner) -> Self {
+        let shared =
+            observer.surveys.get((collection.clone(), survey.fields, survey.summarize as usize), || {
+                let summaries = Summaries {
+                    collection: collection.clone(),
+                    summarize: survey.summarize,
+                    subscribers: Subscribers::new(observer.waker.clone(), Wake::Facts),
+                    state: Mutex::default(),
+                };
+                observer.start(
+                    survey.fields.map(Query::fields).unwrap_or_default(),
+                    Detail::Metadata,
+                    summaries,
+                )
+            });
+        Self { _subscription: shared.sink.subscribers.subscribe("", owner), shared }
+    }
+
     pub async fn summaries(&self) -> Result<Vec<Value>, ApiError> {
         self.shared.watch.listed().await?;
         Ok(self

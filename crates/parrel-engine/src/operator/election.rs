@@ -9,7 +9,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::{self, Instant};
 
-use crate::cluster::{ApiError, Client, Detail, Endpoint, Fence, Followed, Mode, Patch, Sighting, Version};
+use crate::{
+    api::{ApiError, Version},
+    cluster::{Client, Detail, Endpoint, Fence, Followed, Mode, Patch, Sighting},
+};
 
 /// How long a release may delay the end of the process.
 const RELEASE_WITHIN: Duration = Duration::from_millis(700);

@@ -8,12 +8,13 @@ use tokio::time::{self, Instant};
 use super::StartError;
 use crate::{
     AnyKind,
-    cluster::{ApiError, Client, Detail, Endpoint, Mode, Patch},
+    api::ApiError,
+    apply::stored_loss,
+    cluster::{Client, Detail, Endpoint, Mode, Patch},
     fields::{Rules, Update},
     health::{Health, health},
     metrics::Metrics,
     names,
-    schema::stored_loss,
 };
 
 const ESTABLISH_WITHIN: Duration = Duration::from_secs(30);

@@ -2,7 +2,6 @@
 
 mod election;
 mod install;
-mod options;
 mod queue;
 mod resources;
 mod served;
@@ -11,64 +10,28 @@ mod turns;
 use std::{
     future::pending,
     pin::{Pin, pin},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use election::Election;
 pub use install::install_crds;
-pub use options::Options;
 use queue::Queue;
-use served::Served;
+use served::ServedKinds;
 use tokio::{sync::mpsc, time::timeout};
 
 use crate::{
-    AnyKind,
-    cluster::{ApiError, Client, Discovery},
+    AnyKind, Monitor, Options, StartError,
+    api::ApiError,
+    cluster::{Client, Discovery},
+    engine::Engine,
     metrics::Metrics,
     observe::{ApiFollower, Observer, Waker},
-    reconcile::{Dependencies, Engine, Reservations},
-    record::Store,
     serve::Servers,
+    store::Store,
 };
 
 const WRITES_END_WITHIN: Duration = Duration::from_secs(8);
-
-/// Why the operator could not start.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot {attempt}: {cause}")]
-pub struct StartError {
-    attempt: String,
-    cause: String,
-}
-
-impl StartError {
-    pub(crate) fn new(attempt: impl Into<String>, cause: impl std::fmt::Display) -> Self {
-        Self { attempt: attempt.into(), cause: cause.to_string() }
-    }
-}
-
-/// A view of a running operator, for probes and metrics.
-#[derive(Clone, Debug)]
-pub struct Monitor {
-    pub(crate) metrics: Arc<Metrics>,
-    ready: Arc<AtomicBool>,
-}
-
-impl Monitor {
-    /// Whether it stands by or has its first lists, and is not stopping.
-    pub fn is_ready(&self) -> bool {
-        self.ready.load(Ordering::Relaxed)
-    }
-
-    /// The metrics, in the text format of Prometheus.
-    pub fn metrics(&self) -> String {
-        self.metrics.text()
-    }
-}
 
 /// What outlasts a term as leader.
 struct Setting {
@@ -227,17 +190,8 @@ impl Operator {
             .await
             .map_err(failed("discover the APIs, which takes Kubernetes 1.30 or later"))?;
 
-        let engine = Engine {
-            namespace: namespace.clone(),
-            namespace_uid: setting.namespace_uid.clone(),
-            discovery,
-            observer,
-            store,
-            reservations: Reservations::default(),
-            dependencies: Dependencies::default(),
-        };
-        let engine = Arc::new(engine);
-        let mut served = Served::new(engine.clone(), &self.options, news);
+        let engine = Engine::new(namespace, setting.namespace_uid.clone(), discovery, observer, store);
+        let mut served = ServedKinds::new(engine.clone(), &self.options, news);
         for kind in &self.kinds {
             let crd = kind.api().crd_name();
             for watch in served.add(kind.clone()) {

@@ -17,14 +17,16 @@ use tokio::{
 
 use super::{
     resources::News,
-    served::Served,
+    served::ServedKinds,
     turns::{Tenant, Turns},
 };
 use crate::{
     cluster::{Client, Name},
+    engine::Engine,
+    lifecycle::Snapshot,
     observe::Wake,
     owner::Owner,
-    reconcile::{Engine, Memory, Passed, Snapshot, reconcile},
+    reconcile::{Memory, Passed, reconcile},
 };
 
 const AFTER_PANIC: Duration = Duration::from_secs(30);
@@ -69,7 +71,7 @@ struct Running {
 
 pub struct Queue {
     engine: Arc<Engine>,
-    kinds: Served,
+    kinds: ServedKinds,
     slots: HashMap<Owner, Slot>,
     /// Indexed by `Lane`.
     lanes: [Workers; LANES.len()],
@@ -79,7 +81,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(engine: Arc<Engine>, client: &Client, kinds: Served) -> Self {
+    pub fn new(engine: Arc<Engine>, client: &Client, kinds: ServedKinds) -> Self {
         Self {
             engine,
             kinds,

@@ -7,8 +7,9 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
     Api,
-    cluster::{Endpoint, Name, Sink, Version},
-    reconcile::Snapshot,
+    api::Version,
+    cluster::{Endpoint, Name, Sink},
+    lifecycle::Snapshot,
 };
 
 pub enum News {

@@ -13,13 +13,13 @@ use crate::{
     AnyKind,
     cluster::{Detail, Query, Watch},
     digest::Digest,
+    engine::Engine,
     names,
     owner::Owner,
-    reconcile::Engine,
 };
 
 /// A kind is known by its position, which is never used again once it has gone.
-pub struct Served {
+pub struct ServedKinds {
     engine: Arc<Engine>,
     news: UnboundedSender<News>,
     selector: String,
@@ -29,7 +29,7 @@ pub struct Served {
     defined: HashMap<Owner, (usize, Digest)>,
 }
 
-impl Served {
+impl ServedKinds {
     pub fn new(engine: Arc<Engine>, options: &Options, news: UnboundedSender<News>) -> Self {
         let selector = options
             .shard

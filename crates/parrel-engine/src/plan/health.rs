@@ -1,7 +1,33 @@
 //! Puts the `health` control's rules on the objects that they are for.
 
+use parrel_manifest::Object;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::Plan;
-use crate::{Problem, health, kind::HealthRule, names};
+use crate::{Problem, health, names};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HealthRule {
+    /// Only objects of this API group.
+    group: Option<String>,
+    /// The objects' kind.
+    kind: String,
+    /// Only objects of this name.
+    name: Option<String>,
+    /// A CEL expression over `metadata`, `spec` and `status` that is true when the object is healthy.
+    pub ready: String,
+    /// One that is true when it has failed, so that an upgrade need not wait for its timeout.
+    pub failed: Option<String>,
+}
+
+impl HealthRule {
+    pub fn is_for(&self, object: &Object) -> bool {
+        self.kind == object.kind()
+            && self.group.as_ref().is_none_or(|group| group == object.group())
+            && self.name.as_ref().is_none_or(|name| name == object.name())
+    }
+}
 
 impl Plan {
     pub(crate) fn add_health_rules(&mut self, rules: &[HealthRule]) -> Result<(), Problem> {

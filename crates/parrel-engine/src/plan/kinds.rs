@@ -5,16 +5,24 @@ use std::collections::{HashMap, HashSet};
 use parrel_manifest::{Object, ObjectId, Removal, items, split_api_version};
 use serde_json::Value;
 
-use super::staged::subject;
+use super::planned::subject;
 use crate::{
     Problem,
-    cluster::{Served, builtin::is_builtin},
-    kind::{World, prune_nulls},
+    api::{ApiResource, builtin::is_builtin},
+    schema::prune_nulls,
 };
 
+/// What staging must know of the cluster.
+pub trait Catalog {
+    /// How a kind that the plan has objects of is served. Only a kind that is missing is worth watching for.
+    fn needed(&self, api_version: &str, kind: &str) -> Result<Option<ApiResource>, Problem>;
+
+    fn object(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem>;
+}
+
 pub struct Kinds<'a> {
-    world: &'a dyn World,
-    known: HashMap<(String, String), Served>,
+    world: &'a dyn Catalog,
+    known: HashMap<(String, String), ApiResource>,
     /// By name, the CRDs of the custom resources that have a null.
     definitions: HashMap<String, Option<Object>>,
 }
@@ -28,7 +36,7 @@ fn has_null(value: &Value) -> bool {
 }
 
 impl<'a> Kinds<'a> {
-    pub fn new<'o>(world: &'a dyn World, objects: impl Iterator<Item = &'o Object> + Clone) -> Self {
+    pub fn new<'o>(world: &'a dyn Catalog, objects: impl Iterator<Item = &'o Object> + Clone) -> Self {
         let with_nulls =
             objects.clone().filter(|object| !is_builtin(object.group()) && has_null(object.body()));
         let with_nulls: HashSet<_> = with_nulls.map(|object| (object.group(), object.kind())).collect();
@@ -36,7 +44,7 @@ impl<'a> Kinds<'a> {
         for object in objects {
             let spec = &object.body()["spec"];
             if let (Some(group), Some(kind)) = (spec["group"].as_str(), spec["names"]["kind"].as_str())
-                && let Some(served) = Served::by_crd(object, group, kind)
+                && let Some(served) = ApiResource::by_crd(object, group, kind)
             {
                 known.insert((group.into(), kind.into()), served);
                 if with_nulls.contains(&(group, kind)) {
@@ -48,7 +56,7 @@ impl<'a> Kinds<'a> {
     }
 
     /// A create drops a null that the schema does not allow, and charts rely on that. An apply is refused for it.
-    pub fn drop_refused_nulls(&mut self, object: &mut Object, served: &Served) -> Result<(), Problem> {
+    pub fn drop_refused_nulls(&mut self, object: &mut Object, served: &ApiResource) -> Result<(), Problem> {
         if is_builtin(object.group()) || !has_null(object.body()) {
             return Ok(());
         }
@@ -65,7 +73,7 @@ impl<'a> Kinds<'a> {
         Ok(())
     }
 
-    pub fn served(&mut self, object: &Object) -> Result<Served, Problem> {
+    pub fn served(&mut self, object: &Object) -> Result<ApiResource, Problem> {
         let (api_version, kind) = (object.api_version(), object.kind());
         let (group, version) = split_api_version(api_version);
         let served = match self.known.get(&(group.into(), kind.into())) {

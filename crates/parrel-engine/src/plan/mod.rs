@@ -3,31 +3,33 @@
 mod convert;
 mod health;
 mod hook;
-mod keep;
 mod kinds;
+mod memo;
 mod normalize;
 mod order;
+mod planned;
 mod redact;
 mod staged;
 
 use std::time::SystemTime;
 
+pub(crate) use health::HealthRule;
 use hook::Hook;
 pub use hook::{HookDeletion, Moment};
 use jiff::Timestamp;
-pub(crate) use keep::{holds_data, is_keep_key, is_marked_kept};
+pub(crate) use kinds::Catalog;
+pub use memo::Occasion;
+pub(crate) use memo::{Draft, Memos};
 pub(crate) use order::Tier;
 use parrel_manifest::{Object, ObjectId};
+pub(crate) use planned::{Planned, Target};
 use redact::Masked;
-pub(crate) use redact::Secrets;
+pub use redact::Redactor;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-pub(crate) use staged::{Planned, Staged, Target};
+pub(crate) use staged::Staged;
 
-use crate::{
-    Occasion, Problem,
-    record::{Draft, Memos},
-};
+use crate::Problem;
 
 /// The objects that should exist for one resource.
 ///
@@ -73,6 +75,8 @@ pub(crate) struct FormerRecords {
 pub(crate) enum Evidence {
     Nothing,
     Annotation(String),
+    /// The live object has all these labels, with these values.
+    Labels(Map<String, Value>),
 }
 
 /// What a plan says besides its objects. It is kept with the revision.
@@ -81,7 +85,7 @@ pub(crate) enum Evidence {
 pub(crate) struct About {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// What the plan was told, if it asked.
+    /// The revision that the plan was made for, if the kind asked for that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub occasion: Option<Occasion>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,15 +97,15 @@ pub(crate) struct About {
     pub hold: Option<Problem>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub restarts: Vec<(ObjectId, Timestamp)>,
-    /// Those at which it has hooks.
+    /// The moments, such as pre-upgrade, for which the plan has at least one hook.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub moments: Vec<Moment>,
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub notes: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Secrets::is_empty")]
-    pub concealed: Secrets,
+    #[serde(skip_serializing_if = "Redactor::is_empty")]
+    pub concealed: Redactor,
     #[serde(skip_serializing_if = "Memos::is_empty")]
     pub memos: Memos,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use parrel_manifest::{Object, items_mut, type_name};
 use serde_json::{Map, Value};
 
-use crate::{cluster::builtin, digest::Digest, names};
+use crate::{api::builtin, digest::Digest, names};
 
 /// What the server writes; a manifest has these when it was exported from a cluster.
 const SERVER_METADATA: [&str; 8] = [

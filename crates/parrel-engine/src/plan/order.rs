@@ -3,7 +3,7 @@
 use parrel_manifest::{Object, items};
 use serde_json::Value;
 
-use crate::{cluster::builtin, names};
+use crate::{api::builtin, names};
 
 /// The order within one part of a plan. Removal goes the other way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,12 +6,14 @@ use serde_json::Value;
 
 /// Masking anything shorter would garble messages and hide little.
 const SHORTEST_SECRET: usize = 4;
+const SECRET_ENDINGS: [&str; 7] =
+    ["password", "passwd", "passphrase", "token", "secret", "key", "credentials"];
 
 /// Texts to hide, in the forms in which they may be quoted.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Secrets(Vec<String>);
+pub struct Redactor(Vec<String>);
 
-impl std::fmt::Debug for Secrets {
+impl std::fmt::Debug for Redactor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} secrets", self.0.len())
     }
@@ -27,12 +29,12 @@ impl std::fmt::Debug for Masked {
     }
 }
 
-impl Secrets {
-    pub fn is_empty(&self) -> bool {
+impl Redactor {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn add(&mut self, plain: &str) {
+    pub(crate) fn add(&mut self, plain: &str) {
         if plain.len() < SHORTEST_SECRET {
             return;
         }
@@ -42,8 +44,42 @@ impl Secrets {
         self.0.extend(lines.chain(whole).filter(|form| form.len() >= SHORTEST_SECRET));
     }
 
-    /// Every string and number in it.
-    pub fn add_leaves(&mut self, value: &Value) {
+    /// Hides each string in `value` word by word, and also what it decodes to. That suits a template's error, which
+    /// puts a value of several lines on one.
+    pub fn add_words(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => {
+                let decoded = STANDARD.decode(text).unwrap_or_default();
+                for form in [text.as_str(), &String::from_utf8_lossy(&decoded), &STANDARD.encode(text)] {
+                    let words = form.split_whitespace().filter(|word| word.len() >= SHORTEST_SECRET);
+                    self.0.extend(words.map(str::to_owned));
+                }
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.add_words(item)),
+            Value::Object(fields) => fields.values().for_each(|field| self.add_words(field)),
+            _ => {}
+        }
+    }
+
+    /// Hides the words of those values whose keys say that they are secret.
+    pub fn add_credentials(&mut self, values: &Value) {
+        match values {
+            Value::Array(items) => items.iter().for_each(|item| self.add_credentials(item)),
+            Value::Object(fields) => {
+                for (key, value) in fields {
+                    let key = key.to_lowercase();
+                    if value.is_string() && SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending)) {
+                        self.add_words(value);
+                    }
+                    self.add_credentials(value);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Hides every string and number in `value`.
+    pub(crate) fn add_leaves(&mut self, value: &Value) {
         match value {
             Value::String(text) => self.add(text),
             Value::Number(number) => self.add(&number.to_string()),
@@ -53,8 +89,8 @@ impl Secrets {
         }
     }
 
-    /// The values of a Secret.
-    pub fn add_data(&mut self, secret: &Value) {
+    /// Hides the values of a Secret.
+    pub(crate) fn add_data(&mut self, secret: &Value) {
         for encoded in
             secret["data"].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str())
         {
@@ -63,10 +99,11 @@ impl Secrets {
         }
     }
 
-    pub fn join(&mut self, other: &Self) {
+    pub(crate) fn join(&mut self, other: &Self) {
         self.0.extend(other.0.iter().cloned());
     }
 
+    /// The text with `[redacted]` in place of each secret.
     pub fn redact(&self, text: &str) -> String {
         let mut quoted: Vec<_> = self.0.iter().filter(|form| text.contains(form.as_str())).collect();
         // The longest first, as one may hold another.

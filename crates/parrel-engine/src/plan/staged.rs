@@ -2,103 +2,18 @@
 
 use std::collections::HashMap;
 
-use parrel_manifest::{Object, ObjectId, Origin};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json, value::RawValue};
+use parrel_manifest::{Object, ObjectId};
+use serde_json::json;
 
 use super::{
-    About, Evidence, Hook, HookDeletion, Moment, Plan, Tier, holds_data,
+    About, Catalog, Evidence, Hook, Moment, Plan, Planned, Target, Tier,
     kinds::Kinds,
     normalize::normalize,
     order::{self, Place},
-    redact::{Masked, Secrets},
+    planned::subject,
+    redact::{Masked, Redactor},
 };
-use crate::{Problem, digest::Digest, kind::World, names, owner::owner_of, problem::Retry};
-
-/// What the engine must know of an object without loading its plan.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Target {
-    pub id: ObjectId,
-    pub api_version: String,
-    pub plural: String,
-    pub stage: u16,
-    /// The first stage that waits for this object to be healthy.
-    pub needed_by: u16,
-    pub content: Digest,
-    /// It holds data, so only `Purge` deletes it.
-    pub keep: bool,
-    /// A Namespace that only has to exist: one that is someone else's is used as it is.
-    pub if_absent: bool,
-    /// For a Job, the digest of what it runs. It runs again only when that changes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub work: Option<Digest>,
-}
-
-impl Target {
-    pub fn is_job(&self) -> bool {
-        self.id.is("batch", "Job")
-    }
-
-    /// As a hook.
-    pub fn runs_to_an_end(&self) -> bool {
-        self.is_job() || self.id.is("", "Pod")
-    }
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Planned {
-    pub target: Target,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    origin: Option<Origin>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    adoptable: Vec<Evidence>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_replaceable: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    hook: Option<Hook>,
-    /// Text takes a tenth of the memory of a tree.
-    body: Box<RawValue>,
-}
-
-impl Planned {
-    pub fn body(&self) -> Value {
-        serde_json::from_str(self.body.get()).unwrap_or_default()
-    }
-
-    /// Keeps its own metadata and its place in the order.
-    pub fn take_spec_of(&mut self, other: &Self) {
-        let (mut body, spec) = (self.body(), other.body()["spec"].take());
-        if body["spec"] != spec {
-            self.target.content = Digest::of(&(self.target.content, &spec));
-            body["metadata"]["annotations"][names::CONTENT] = self.target.content.to_string().into();
-            body["spec"] = spec;
-            self.body = serde_json::value::to_raw_value(&body).unwrap_or_else(|_| self.body.clone());
-        }
-    }
-
-    /// Whether the kind lets `live` be taken over unasked.
-    pub fn may_adopt(&self, live: &Value) -> bool {
-        self.adoptable.iter().any(|evidence| match evidence {
-            Evidence::Nothing => true,
-            Evidence::Annotation(key) => live["metadata"]["annotations"][key].is_string(),
-        })
-    }
-
-    pub fn runs_at(&self, moment: Moment) -> bool {
-        self.hook.as_ref().is_some_and(|hook| hook.moments.contains(&moment))
-    }
-
-    /// No hook's policy deletes what holds data.
-    pub fn is_deleted_on(&self, when: HookDeletion) -> bool {
-        !self.target.keep && self.hook.as_ref().is_some_and(|hook| hook.deletion.contains(&when))
-    }
-
-    /// The object and where it was written, to lead a message.
-    pub fn subject(&self) -> String {
-        subject(&self.target.id, self.origin.as_ref())
-    }
-}
+use crate::{Problem, digest::Digest, names, owner::owner_of, problem::Retry};
 
 pub struct Staged {
     /// In stage order.
@@ -112,7 +27,7 @@ pub struct Staged {
 }
 
 impl Staged {
-    pub fn new(mut plan: Plan, resource: &ObjectId, world: &dyn World) -> Result<Self, Problem> {
+    pub fn new(mut plan: Plan, resource: &ObjectId, world: &dyn Catalog) -> Result<Self, Problem> {
         if plan.converts {
             plan.convert();
         }
@@ -193,7 +108,7 @@ impl Staged {
         self.about.definition.as_ref().map_or(digest, |definition| Digest::of(&(digest, definition)))
     }
 
-    pub fn secrets(&self) -> Secrets {
+    pub fn secrets(&self) -> Redactor {
         let mut secrets = self.about.concealed.clone();
         self.masked.0.iter().for_each(|secret| secrets.add(secret));
         for secret in self.stored().into_iter().filter(|planned| planned.target.id.is("", "Secret")) {
@@ -205,28 +120,6 @@ impl Staged {
     pub fn redact(&self, problem: Problem) -> Problem {
         problem.reworded(|message| self.secrets().redact(message))
     }
-}
-
-/// What a Job runs: its spec without its Pods' labels, and without the fields that may change while it exists.
-fn work_of(job: &Value) -> Digest {
-    let mut spec = job["spec"].clone();
-    let mutable =
-        ["activeDeadlineSeconds", "backoffLimit", "parallelism", "suspend", "ttlSecondsAfterFinished"];
-    if let Some(fields) = spec.as_object_mut() {
-        fields.retain(|name, _| !mutable.contains(&name.as_str()) && name != "template");
-    }
-    let template = &job["spec"]["template"];
-    Digest::of(&(spec, &template["spec"], &template["metadata"]["annotations"]))
-}
-
-fn is_bare_namespace(object: &Object) -> bool {
-    let empty = |value: &Value| value.as_object().is_none_or(serde_json::Map::is_empty);
-    let metadata = &object.body()["metadata"];
-    object.is("", "Namespace") && empty(&metadata["labels"]) && empty(&metadata["annotations"])
-}
-
-pub fn subject(id: &ObjectId, origin: Option<&Origin>) -> String {
-    origin.map_or_else(|| id.to_string(), |origin| format!("{origin}: {id}"))
 }
 
 struct Stager<'a> {
@@ -298,17 +191,7 @@ impl Stager<'_> {
     }
 
     fn target(&mut self, object: &Object, place: Place) -> Result<Target, Problem> {
-        Ok(Target {
-            id: object.id(),
-            api_version: object.api_version().into(),
-            plural: self.kinds.served(object)?.plural,
-            stage: place.stage,
-            needed_by: place.needed_by,
-            content: Digest::of(object.body()),
-            keep: holds_data(&object.id(), object.body()),
-            if_absent: is_bare_namespace(object),
-            work: object.is("batch", "Job").then(|| work_of(object.body())),
-        })
+        Ok(Target::new(object, self.kinds.served(object)?.plural, place))
     }
 
     /// Nothing if its kind has gone, since the object then has too.

@@ -1,132 +1,83 @@
-//! One pass over one resource.
+//! The driver: one pass over one resource asks [`lifecycle::next`] for a step, takes it, and asks again.
 //!
-//! A pass does what can be done now and ends; it never waits for a rollout. It may be cut off after any request,
-//! because each step starts from the record and the cluster, and a pass that finds nothing to do sends nothing.
+//! No decision is made here. Each other file of this module carries out one or a few of the steps.
 
-mod approval;
-mod arrival;
-mod backoff;
-mod check;
-mod checked;
-mod claims;
-mod converge;
-mod deadlock;
-mod decide;
-mod definition;
-mod dependencies;
 mod events;
+mod handle;
 mod hooks;
-mod inherit;
-mod job;
-mod object;
-mod planning;
-mod preview;
-mod rebuild;
-mod remove;
+mod planner;
+mod pods;
+mod preflight;
+mod prune;
 mod report;
-mod reservations;
-mod resource;
 mod restart;
-mod retention;
-mod rivals;
+mod revise;
 mod rollback;
-mod settle;
-mod stored_data;
+mod rollout;
 mod supersede;
-mod tally;
-mod tenant;
 mod uninstall;
-mod verdict;
 mod witness;
 mod world;
-mod write;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
-use backoff::Backoff;
-pub use dependencies::Dependencies;
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
+use handle::{Finalizer, Handle};
+use hooks::HookRunner;
 use jiff::Timestamp;
-use parrel_manifest::{Object, ObjectId};
-pub use preview::Reader;
-pub use reservations::Reservations;
-pub use resource::Snapshot;
-use tokio::{sync::OnceCell, time::Instant};
+use planner::Planning;
+pub use planner::{Attempt, Planner};
+use pods::PodWatches;
+pub use prune::stays;
+use report::Reporter;
+use rollout::{Repairs, Rollout};
 
 use crate::{
-    AnyKind, Problem,
-    cluster::{Client, Discovery},
+    AnyKind, Moment, Problem,
+    apply::{Access, Applier},
+    cluster::Client,
     digest::Digest,
-    kind::Controls,
-    metrics::Counted,
-    observe::{ObjectWatch, Observer, PodWatch, Unhealthy},
-    owner::Owner,
-    plan::Staged,
-    record::{Packed, Record, Store},
+    engine::Engine,
+    journal::Journal,
+    kind::{Controls, Drift},
+    lifecycle::{
+        self, Decided, Decision, Event, Now, Observed, Progress, Situation, Snapshot, State, Step, Timers,
+        failure, status,
+    },
+    observe::Watches,
+    problem::count,
+    record::{Entry, Role},
+    reservations::Reservation,
+    retry::Backoff,
 };
-
-/// How many requests one resource has in flight. The client's own bound is higher, so one resource cannot fill it.
-const CONCURRENCY: usize = 8;
-
-/// A revision with more objects shows in status before it is applied.
-const QUICKLY_APPLIED: usize = 200;
-
-/// What all passes share.
-pub struct Engine {
-    pub namespace: String,
-    /// Empty if we may not read it.
-    pub namespace_uid: Box<str>,
-    pub discovery: Arc<Discovery>,
-    pub observer: Observer,
-    pub store: Store,
-    pub reservations: Reservations,
-    pub dependencies: Dependencies,
-}
 
 /// What is carried from one pass to the next. All of it can be lost.
 #[derive(Default)]
 pub struct Memory {
     uid: Box<str>,
-    record: Option<Record>,
+    journal: Option<Journal>,
     controls: Controls,
-    /// The witness could not be made, and is not tried again until a restart.
-    lacks_witness: bool,
-    /// The inputs for which `refusal` is the answer.
-    decided: Option<Digest>,
-    /// Why those inputs did not become a revision.
-    refusal: Option<Problem>,
-    /// What waits for approval, if that is the refusal.
-    pending: Option<Box<crate::status::Pending>>,
-    /// The current revision's plan, only while it is being applied.
-    plan: Option<Arc<Staged>>,
-    watches: Vec<ObjectWatch>,
-    pods: Vec<PodWatch>,
+    decided: Decided,
+    /// The watches for new answers to what the last plan asked.
     questions: world::Questions,
-    tallies: tally::Tallies,
-    decide_again: Backoff,
-    apply_again: Backoff,
-    /// When the pending revision has had its time.
-    deadline: Option<Instant>,
-    /// The content of the hook that is waited for, and since when.
-    hook_since: Option<(Digest, Instant)>,
+    watches: Watches,
+    pods: PodWatches,
+    timers: Timers,
+    repairs: Repairs,
     /// The digest of the restarts that have been made.
     restarted: Option<Digest>,
-    /// When the plan said that it would differ.
-    plan_expires: Option<Timestamp>,
-    /// Until then a custom resource may be judged by the schema that its CRD had before our write.
-    schemas_settle: Option<Instant>,
-    unready_since: Option<Instant>,
-    reported: Option<(Instant, Counted)>,
+    reporter: Reporter,
+    /// When to try again what the steps after [`Step::Plan`] could not do.
+    retry: Backoff,
 }
 
 impl Memory {
-    /// What its last healthy revision defined. Nothing while the record is in doubt.
+    /// What the last healthy revision defined. Nothing while the record is in doubt.
     pub fn definition(&self) -> Option<&serde_json::Value> {
-        self.record.as_ref()?.last_healthy()?.about.definition.as_ref()
+        self.journal.as_ref()?.last_healthy()?.about.definition.as_ref()
     }
 
     pub fn facts_changed(&mut self) {
-        self.decided = None;
+        self.decided.expire();
     }
 }
 
@@ -134,44 +85,26 @@ pub struct Passed {
     pub memory: Box<Memory>,
     /// The resource as our last write to it left it.
     pub resource: Arc<Snapshot>,
-    /// When to look again if nothing wakes it before.
-    pub again: Option<Instant>,
+    /// When to look again if nothing wakes the resource before.
+    pub again: Option<tokio::time::Instant>,
+}
+
+/// What nearly every step works with.
+struct Work<'a> {
+    journal: &'a mut Journal,
+    applier: Applier<'a>,
+    progress: &'a mut Progress,
 }
 
 struct Pass {
-    engine: Arc<Engine>,
-    /// For the resource itself, its record and its Events.
-    client: Client,
-    /// For its objects and its facts.
-    actor: Client,
-    is_preview: bool,
-    /// For a preview: objects that would be applied together with the resource.
-    given: Arc<[Object]>,
-    is_home_going: OnceCell<bool>,
-    kind: AnyKind,
-    resource: Arc<Snapshot>,
-    owner: Owner,
-    record: Record,
+    access: Access,
+    handle: Handle,
+    journal: Journal,
     memory: Box<Memory>,
-    sync: RecordSync,
-    checked: checked::Checked,
-    /// What went wrong with objects in this pass.
-    problems: Vec<Problem>,
-    /// Drift that the server would not let us undo. It is not the revision's fault.
-    unrepaired: Vec<Problem>,
-    /// Objects that we deleted and that are still there, and why.
-    lingering: Vec<crate::status::Unready>,
-    running_hook: Option<(ObjectId, Unhealthy)>,
-    again: Option<Instant>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum RecordSync {
-    Saved,
-    /// It holds something that a restart must not lose.
-    Changed,
-    /// A write failed, so nothing more may be done until it has been read again.
-    Unknown,
+    progress: Progress,
+    planning: Option<Planning>,
+    /// The objects that a new revision is about to create.
+    reservation: Option<Reservation>,
 }
 
 pub async fn reconcile(
@@ -181,144 +114,281 @@ pub async fn reconcile(
     resource: Arc<Snapshot>,
     mut memory: Box<Memory>,
 ) -> Passed {
-    let began = Instant::now();
+    let began = now();
     if memory.uid != resource.uid {
         *memory = Memory { uid: resource.uid.clone(), ..Memory::default() };
     }
-    let mut pass = Pass::new(engine, client, kind, resource, memory);
-    Box::pin(pass.run()).await;
-    pass.client.metrics().count_reconcile(pass.kind.api().kind(), began.elapsed());
-    let Pass { mut memory, record, resource, sync, again, .. } = pass;
-    memory.record = (sync != RecordSync::Unknown).then_some(record);
-    Passed { memory, resource, again }
+    let mut access = Access::new(engine, client.clone(), &resource.id, Some(kind.api()));
+    access.act_as(resource.account.as_deref());
+    let journal = memory.journal.take().unwrap_or_else(|| Journal::new(&resource.id));
+    let (handle, progress) = (Handle { client, kind, resource }, Progress::default());
+    let mut pass = Pass { access, handle, journal, memory, progress, planning: None, reservation: None };
+    let again = Box::pin(pass.run(began)).await.map(Into::into);
+    let Pass { handle, journal, mut memory, .. } = pass;
+    handle.client.metrics().count_reconcile(handle.kind.api().kind(), began.instant.elapsed());
+    memory.journal = Some(journal).filter(|journal| !journal.is_in_doubt());
+    Passed { memory, resource: handle.resource, again }
+}
+
+fn now() -> Now {
+    Now { instant: Instant::now(), time: Timestamp::now() }
+}
+
+fn observed(Applier { access, controls, watches }: Applier<'_>) -> Observed<'_> {
+    let is_strict = controls.drift == Drift::Strict;
+    Observed { seen: watches, owner: access.owner, is_strict, honours_ignore: access.honours_ignore }
 }
 
 impl Pass {
-    fn new(
-        engine: Arc<Engine>,
-        client: Client,
-        kind: AnyKind,
-        resource: Arc<Snapshot>,
-        memory: Box<Memory>,
-    ) -> Self {
-        let actor = resource.account.as_ref().map_or_else(|| client.clone(), |it| client.impersonating(it));
-        Self {
-            record: Record::new(resource.id.clone()),
-            owner: resource.owner,
-            actor: actor.keeping_warnings(),
-            is_preview: false,
-            given: Arc::default(),
-            is_home_going: OnceCell::new(),
-            engine,
-            client,
-            kind,
-            resource,
-            memory,
-            sync: RecordSync::Saved,
-            checked: checked::Checked::default(),
-            problems: Vec::new(),
-            unrepaired: Vec::new(),
-            lingering: Vec::new(),
-            running_hook: None,
-            again: None,
+    /// Returns when to look again.
+    async fn run(&mut self, began: Now) -> Option<Instant> {
+        let outcome = self.take_steps().await;
+        self.reservation = None;
+        self.tidy_up();
+        let saved = self.journal.save_if_changed(&self.access).await;
+        let Progress { problems, unrepaired, .. } = &mut self.progress;
+        problems.extend(outcome.err().into_iter().chain(unrepaired.drain(..)).chain(saved.err()));
+        if let Err(problem) = self.report().await {
+            tracing::warn!(resource = %self.access.resource, %problem, "status could not be written");
+            self.progress.problems.push(problem);
+        }
+        self.memory.retry.after(self.progress.problems.iter().map(Problem::retry).min(), Instant::now());
+        // An alarm that rang while this pass was running may have come too late for its step.
+        let alarms = Situation { now: began, ..self.situation() }.alarms();
+        alarms.chain(self.memory.retry.due()).chain(self.progress.again).min()
+    }
+
+    async fn take_steps(&mut self) -> Result<(), Problem> {
+        if self.journal.is_in_doubt() {
+            if self.memory.decided.refusal().is_none() {
+                self.memory.decided.expire();
+            }
+            let Memory { controls, watches, .. } = &*self.memory;
+            self.journal
+                .open(Applier { access: &self.access, controls, watches }, &self.handle.resource)
+                .await?;
+        }
+        let mut last = None;
+        while let Some(step) = lifecycle::next(last, &self.situation()) {
+            if last >= Some(step) {
+                self.reservation = None;
+                self.progress.start_over();
+            }
+            let revision = self.journal.current().map(|current| current.number);
+            let outcome = self.take(step).await;
+            match self.journal.current() {
+                None if revision.is_some() => self.memory.decided.expire(),
+                Some(current) if Some(current.number) != revision => {
+                    let objects = self.journal.wanted().count();
+                    tracing::info!(resource = %self.access.resource, revision = current.number, objects, "applying");
+                    (self.memory.timers.rollout, self.memory.retry) = Default::default();
+                }
+                _ => {}
+            }
+            events::emit(&self.access, &self.handle, std::mem::take(&mut self.progress.events)).await;
+            outcome?;
+            last = Some(step);
+        }
+        Ok(())
+    }
+
+    fn situation(&self) -> Situation<'_> {
+        let Memory { controls, decided, watches, timers, .. } = &*self.memory;
+        Situation {
+            resource: &self.handle.resource,
+            controls,
+            decided,
+            record: &self.journal,
+            is_record_in_doubt: self.journal.is_in_doubt(),
+            observed: observed(Applier { access: &self.access, controls, watches }),
+            timers,
+            progress: &self.progress,
+            now: now(),
         }
     }
 
-    async fn run(&mut self) {
-        let outcome = match self.open_record().await {
-            Ok(()) if self.resource.deleting => self.uninstall().await,
-            Ok(()) => self.advance().await,
-            Err(problem) => {
-                self.sync = RecordSync::Unknown;
-                Err(problem)
+    async fn take(&mut self, step: Step) -> Result<(), Problem> {
+        let (state, run) = (self.situation().state(), lifecycle::hooks::run_of(step, &self.situation()));
+        let Self { access, handle, journal, memory, progress, .. } = self;
+        let Memory { controls, decided, watches, pods, timers, repairs, restarted, .. } = &mut **memory;
+        let mut work = Work { journal, applier: Applier { access, controls, watches }, progress };
+        match step {
+            Step::Plan => Box::pin(self.plan()).await,
+            Step::Repair => {
+                rollout::watch(&work).await;
+                let repaired = Box::pin(Rollout { work, repairs, decided }.apply()).await;
+                self.progress.problems.extend(repaired.err());
+            }
+            Step::AddWitness => {
+                work.progress.unrepaired.extend(witness::add(handle, access, work.journal).await.err());
+            }
+            // The report at the end of the pass makes up for one that fails.
+            Step::Announce => drop(self.report().await),
+            Step::Watch => {
+                // Unless the resource is suspended, each stage reports its own failures.
+                let failures = rollout::watch(&work).await;
+                return Problem::gravest(&failures).filter(|_| state == State::Suspended).map_or(Ok(()), Err);
+            }
+            Step::SkipHooks => {
+                journal.drop_hook_runs(|run| run.moment != Moment::Test && !run.has_succeeded());
+            }
+            Step::Define => return Box::pin(Rollout { work, repairs, decided }.define()).await,
+            Step::Apply => return Box::pin(Rollout { work, repairs, decided }.apply()).await,
+            Step::PreHooks | Step::PostHooks | Step::Test | Step::PreDeleteHooks | Step::PostDeleteHooks => {
+                match run {
+                    Some(run) => return Box::pin(HookRunner { work, timers, pods }.run(run)).await,
+                    None if step == Step::Test && controls.test.is_none() => {
+                        journal.drop_hook_runs(|run| run.moment == Moment::Test);
+                    }
+                    None => {}
+                }
+            }
+            Step::Supersede => return supersede::delete_former_records(work).await,
+            Step::Prune => Box::pin(prune::prune(&mut work)).await,
+            Step::Succeed => return self.succeed().await,
+            Step::Fail => return Box::pin(self.fail()).await,
+            Step::Restart => restart::restart_workloads(work, restarted).await,
+
+            Step::Examine => {
+                *decided = Decided::default();
+                uninstall::release_defined(handle, journal).await?;
+                // A deletion policy that cannot be read may have meant `Orphan`, so it must be put right first.
+                *controls = handle.kind.controls(&handle.resource.input())?;
+                progress.deletion = uninstall::examine(handle, access, journal, controls).await?;
+                progress.lingering = access.engine.dependencies.installed_dependants(&access.resource);
+            }
+            Step::Detach => progress.events.push(Event::normal("Orphaned", "left every object running")),
+            Step::Orphan => return uninstall::orphan(work).await,
+            Step::RemoveObjects => return Box::pin(prune::uninstall(&mut work, Role::Wanted, step)).await,
+            Step::RemoveRest => return Box::pin(prune::uninstall(&mut work, Role::Hook, step)).await,
+            Step::Abandon => uninstall::abandon(&mut work),
+            Step::Retire => return uninstall::retire(work).await,
+            Step::Release => return handle.set_finalizer(Finalizer::Release).await,
+            Step::DeleteRecord => return journal.delete(access).await,
+        }
+        Ok(())
+    }
+
+    /// Waits a moment for the plan, and decides if it has come. What goes wrong is the decision's refusal.
+    async fn plan(&mut self) {
+        let planning = match self.planning.take() {
+            Some(planning) => Ok(Some(planning)),
+            None => self.read_controls().map(|()| {
+                let Self { access, handle: Handle { kind, resource, .. }, journal, memory, .. } = &*self;
+                let planner = || Planner::new(access, kind, resource, journal, &memory.controls);
+                (!memory.controls.suspend).then(|| Planning::start(planner()))
+            }),
+        };
+        let (decision, expires) = match planning {
+            Err(problem) => (Decision::Refused(problem), None),
+            Ok(None) => (Decision::Accepted, None),
+            Ok(Some(mut planning)) => {
+                let Some(attempt) = planning.wait_a_moment().await else {
+                    (self.planning, self.progress.is_planning) = (Some(planning), true);
+                    return;
+                };
+                let Memory { controls, watches, questions, .. } = &mut *self.memory;
+                let applier = Applier { access: &self.access, controls, watches };
+                let mut work = Work { journal: &mut self.journal, applier, progress: &mut self.progress };
+                let (planner, reservation) = (&planning.planner, &mut self.reservation);
+                let decision =
+                    revise::revise(&mut work, &mut self.handle, planner, attempt, reservation).await;
+                let asked = planner.take_asked();
+                *questions = asked.questions;
+                (decision.unwrap_or_else(Decision::Refused), asked.expires)
             }
         };
-        self.problems.extend(outcome.err());
-        self.problems.append(&mut self.unrepaired);
-        if self.sync == RecordSync::Changed {
-            let saved = self.save(None).await;
-            self.problems.extend(saved.err());
-        }
-        if let Err(problem) = self.report().await {
-            tracing::warn!(resource = %self.resource.id, %problem, "status could not be written");
-            self.problems.push(problem);
-        }
-        let retry = self.problems.iter().map(Problem::retry).min();
-        let due = [self.memory.apply_again.after(retry), self.memory.decide_again.due()];
-        due.into_iter().flatten().for_each(|due| self.look_again_at(due));
+        self.memory.decided = self.memory.decided.followed_by(decision, expires, &self.situation());
     }
 
-    async fn open_record(&mut self) -> Result<(), Problem> {
-        if let Some(record) = self.memory.record.take() {
-            self.record = record;
+    /// A control that cannot be read stalls the resource. Repair goes on, with the value that the control last had.
+    fn read_controls(&mut self) -> Result<(), Problem> {
+        let (Handle { kind, resource, .. }, memory) = (&self.handle, &mut *self.memory);
+        let input = resource.input();
+        let (given, problem) = kind.given_controls(&input, &self.journal.controls);
+        let controls = Controls::of(given.clone(), &input.annotations)?;
+        self.journal.set_controls(given);
+        let is_asked =
+            controls.reconcile.as_ref().is_some_and(|it| resource.status()["lastHandledReconcile"] != **it);
+        let were_known = !matches!(memory.decided.decision, Decision::Due);
+        if is_asked || (were_known && !controls.judge_drift_alike(&memory.controls)) {
+            self.journal.doubt_objects();
+        }
+        if is_asked {
+            memory.repairs = Repairs::default();
+            self.journal.doubt_autoscalers();
+            self.journal.reopen_contests();
+        }
+        memory.timers.rollout.take_if(|_| controls.timeout() != memory.controls.timeout());
+        memory.controls = controls;
+        problem.map_or(Ok(()), Err)
+    }
+
+    async fn succeed(&mut self) -> Result<(), Problem> {
+        let reason = if self.journal.last_healthy().is_none() { "Installed" } else { "Upgraded" };
+        self.journal.succeed();
+        self.journal.save(&self.access).await?;
+        if let Some(current) = self.journal.current().filter(|current| current.restores.is_none()) {
+            let version = current.about.version.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+            let objects = count(self.journal.wanted().count(), "object");
+            let message = format!("revision {}{version} is healthy, with {objects}", current.number);
+            self.progress.events.push(Event::normal(reason, message));
+            if current.about.step {
+                self.memory.decided.expire();
+            }
+        }
+        Ok(())
+    }
+
+    async fn fail(&mut self) -> Result<(), Problem> {
+        let Some(failure) = failure::failure(&self.situation()) else { return Ok(()) };
+        let waited_for = status::waited_for(&self.situation());
+        if !matches!(failure, failure::Failure::Refused(_)) {
+            self.memory.pods.follow(&self.access, &waited_for).await;
+        }
+        let cause =
+            failure.explain(status::waiting_for(&self.memory.pods.explain(&waited_for)), &self.situation());
+        let Memory { controls, watches, decided, .. } = &mut *self.memory;
+        let applier = Applier { access: &self.access, controls, watches };
+        // If a newer spec has been refused, deciding again drops the rejection now, which else a restart would write.
+        if rollback::fail(&mut self.journal, applier, &self.handle, cause).await?
+            && decided.refusal().is_some()
+        {
+            decided.expire();
+        }
+        Ok(())
+    }
+
+    /// Starts the wait for health, and frees what is no longer needed.
+    fn tidy_up(&mut self) {
+        let at = self.situation();
+        let (state, is_stopped, needs_plan) = (at.state(), failure::is_clock_stopped(&at), at.needs_plan());
+        let timers = &mut self.memory.timers;
+        let since = timers.rollout.filter(|_| !is_stopped).unwrap_or_else(Instant::now);
+        timers.rollout = state.is_timed().then_some(since);
+        timers.hook.take_if(|_| state == State::Suspended);
+        if !needs_plan {
+            self.journal.release_plan();
+        }
+        if !self.journal.is_in_doubt() {
+            self.memory.watches.retain(&self.journal.inventory.iter().map(Entry::id));
+        }
+    }
+
+    async fn report(&mut self) -> Result<(), Problem> {
+        let is_young = self.memory.retry.is_young() && self.memory.decided.retry.is_young();
+        if !status::is_worth_telling(&self.situation(), is_young) {
             return Ok(());
         }
-        self.memory.plan = None;
-        self.memory.decided = self.memory.decided.filter(|_| self.memory.refusal.is_some());
-        let installed = self.resource.has_finalizer();
-        self.record = self.engine.store.load(&self.client, &self.resource.id, installed).await?;
-        // Objects with our label can also be an earlier namesake's orphans, so it takes a revision in status too.
-        if installed && self.record.inventory.is_empty() && self.resource.status()["revision"].is_number() {
-            self.record.inventory = self.rebuild_inventory().await?;
-        }
-        self.inherit_record().await
+        let waited_for = status::waited_for(&self.situation());
+        // After a restart, status must not lose the reason that it already gives.
+        let is_urgent = self.memory.reporter.is_new() && self.handle.resource.status()["unready"].is_array();
+        let again = self.memory.pods.follow_if_slow(&self.access, &waited_for, is_urgent).await;
+        self.progress.again = again.into_iter().chain(self.progress.again).min();
+        let composed =
+            status::compose(&self.situation(), &self.handle.kind, self.memory.pods.explain(&waited_for));
+        let written = self.memory.reporter.write(&mut self.handle, composed, &mut self.progress).await;
+        events::emit(&self.access, &self.handle, std::mem::take(&mut self.progress.events)).await;
+        written
     }
-
-    async fn advance(&mut self) -> Result<(), Problem> {
-        loop {
-            let reserved = self.decide().await;
-            if self.sync == RecordSync::Unknown {
-                return Ok(());
-            }
-            if self.record.current().is_some() && self.resource.has_finalizer() {
-                let added = self.add_witness().await;
-                self.unrepaired.extend(added.err());
-            }
-            if self.memory.controls.suspend {
-                (self.memory.deadline, self.memory.hook_since) = (None, None);
-                return self.watch_inventory().await;
-            }
-            if reserved.is_some() && self.record.inventory.len() > QUICKLY_APPLIED {
-                // The report at the end of the pass makes up for one that fails.
-                let _ = self.report().await;
-            }
-            self.converge().await?;
-            if self.settle().await? == settle::Next::Wait {
-                self.restart_workloads().await;
-                return self.hooks_on_request().await;
-            }
-            self.running_hook = None;
-            self.problems.clear();
-            self.unrepaired.clear();
-        }
-    }
-
-    async fn save(&mut self, plan: Option<&Packed>) -> Result<(), Problem> {
-        let saved = self.engine.store.save(&self.client, &mut self.record, plan).await;
-        self.sync = if saved.is_ok() { RecordSync::Saved } else { RecordSync::Unknown };
-        saved
-    }
-
-    fn record_changed(&mut self) {
-        if self.sync == RecordSync::Saved {
-            self.sync = RecordSync::Changed;
-        }
-    }
-
-    fn look_again_at(&mut self, when: Instant) {
-        self.again = Some(self.again.map_or(when, |again| again.min(when)));
-    }
-}
-
-/// The results, in order, with a bounded number under way at once. A future is large, so each is made in its turn.
-fn concurrently<'a, F>(work: impl Iterator<Item = F> + Send + 'a) -> BoxFuture<'a, Vec<F::Output>>
-where
-    F: Future<Output: Send> + Send + 'a,
-{
-    let numbered = work.enumerate().map(|(index, work)| work.map(move |result| (index, result)));
-    let results = stream::iter(numbered).buffer_unordered(CONCURRENCY).collect();
-    Box::pin(results.map(|mut results: Vec<_>| {
-        results.sort_by_key(|(index, _)| *index);
-        results.into_iter().map(|(_, result)| result).collect()
-    }))
 }

@@ -1,117 +1,99 @@
-//! What happens when the resource is deleted. It needs only the record: not the source, nor a valid spec.
+//! The steps of an uninstall that delete none of the resource's objects.
 
-use super::{Pass, RecordSync, events::Event, hooks::Uninstalling, remove::kept_events, resource::Finalizer};
+use parrel_manifest::items;
+use serde_json::{Value, json};
+
+use super::{Work, handle::Handle, witness};
 use crate::{
-    Moment, Problem,
-    cluster::{Detail, Endpoint},
-    kind::{DeletionPolicy, Hooks},
+    Problem,
+    apply::Access,
+    cluster::{Detail, Endpoint, Mode, Patch, Query},
+    kind::Controls,
+    lifecycle::{Deletion, Event, retention},
+    names,
     problem::first_few,
-    record::{Entry, Role},
+    record::{Record, Role},
 };
 
-impl Pass {
-    pub(super) async fn uninstall(&mut self) -> Result<(), Problem> {
-        (self.memory.refusal, self.memory.pending) = (None, None);
-        self.memory.decide_again.after(None);
-        if !self.resource.has_finalizer() {
-            return self.set_finalizer(Finalizer::Release).await;
-        }
-        self.release_defined().await?;
-        // A deletion policy that cannot be read may have meant `Orphan`, so this waits for it to be put right.
-        self.memory.controls = self.kind.controls(&self.resource.input())?;
-        if self.is_kind_going().await? {
-            // The record stays whole, so that the same resource goes on where it stopped when Parrel is back.
-            self.emit(vec![Event::normal("Orphaned", "left every object running")]).await;
-            return self.set_finalizer(Finalizer::Release).await;
-        }
-        if self.record.orphaned || self.is_orphaning().await? {
-            return self.orphan().await;
-        }
+/// Each question is asked only if the answers so far leave it open.
+pub async fn examine(
+    handle: &Handle,
+    access: &Access,
+    record: &Record,
+    controls: &Controls,
+) -> Result<Deletion, Problem> {
+    let name = handle.kind.api().crd_name();
+    let crd = access.operator.get(&Endpoint::crds().join(&name), Detail::Metadata).await;
+    let crd = crd.map_err(|error| error.problem(format!("CustomResourceDefinition {name}")))?;
+    let is_with_crd = crd.is_none_or(|crd| crd["metadata"]["deletionTimestamp"].is_string());
+    let may_remove = !is_with_crd && !retention::orphans(record, &handle.resource, controls);
+    Ok(Deletion {
+        is_with_crd,
+        is_witness_orphaned: may_remove && witness::is_orphaned(access, record).await?,
+        is_with_namespace: may_remove && access.namespace_is_terminating().await,
+    })
+}
 
-        self.lingering = self.installed_dependants();
-        if !self.lingering.is_empty() {
-            return Ok(());
-        }
-        let is_home_going = self.is_home_going().await;
-        if is_home_going {
-            self.memory.controls.hooks = Hooks::Skip;
-        }
-
-        // The hooks that follow need their namespace, and may need what earlier hooks left.
-        let is_over = self.hooks_of_uninstall(Moment::PreDelete).await? == Uninstalling::GoOn
-            && self.remove_all(Role::Wanted, |entry| !entry.id().is("", "Namespace")).await?
-            && self.hooks_of_uninstall(Moment::PostDelete).await? == Uninstalling::GoOn
-            && self.remove_all(Role::Hook, |_| true).await?;
-        let is_forbidden = self.problems.iter().any(|problem| problem.reason() == "Refused");
-        if is_home_going && is_forbidden {
-            self.abandon_leftovers().await;
-        } else if !is_over {
-            return Ok(());
-        }
-        let kept: Vec<_> = self.record.with_role(Role::Kept).map(|entry| entry.id().clone()).collect();
-        let but = if kept.is_empty() { String::new() } else { format!(" but {}", first_few(&kept, 3, ", ")) };
-        let mut events = kept_events(&kept);
-        events.push(Event::normal("Uninstalled", format!("removed every object{but}")));
-        self.emit(events).await;
-        self.record.retire();
-        self.sync = RecordSync::Saved;
-        if self.record.is_worth_keeping() {
-            self.save(None).await?;
-        } else {
-            self.engine.store.delete(&self.client, self.owner).await?;
-        }
-        self.set_finalizer(Finalizer::Release).await
+pub async fn orphan(Work { journal, applier, progress }: Work<'_>) -> Result<(), Problem> {
+    journal.orphan(applier.access).await?;
+    progress.events.push(Event::normal("Orphaned", "left every object running"));
+    if let Err(error) = witness::delete(applier.access, journal).await {
+        tracing::debug!(resource = %journal.resource, %error, "its Lease could not be deleted");
     }
+    Ok(())
+}
 
-    /// Gives up the objects with this role, and removes the leftovers that `picks` picks. Returns whether they are gone.
-    async fn remove_all(&mut self, role: Role, picks: fn(&Entry) -> bool) -> Result<bool, Problem> {
-        let sync = self.sync;
-        self.record.inventory.retain(|entry| entry.role != Role::Borrowed);
-        for entry in self.record.inventory.iter_mut().filter(|entry| entry.role == role) {
-            entry.role = Role::Leftover;
-        }
-        let sorted = self.set_aside().await;
-        if sorted.is_ok() {
-            self.remove_leftovers(picks).await;
-        }
-        // The stored inventory is a superset of what is left, which is all that a restart needs.
-        self.sync = sync;
-        sorted.map(|_| !self.record.with_role(Role::Leftover).any(picks))
+/// What is in the resource's own namespace goes with that, so only the rest is named.
+pub fn abandon(Work { journal, progress, .. }: &mut Work) {
+    let home = &journal.resource.namespace;
+    let left = journal.inventory.iter().filter(|it| it.role != Role::Kept && it.id().namespace != *home);
+    let left = first_few(left.map(|it| it.id().to_string()), 10, ", ");
+    if !left.is_empty() {
+        let message = format!("its namespace is being deleted, and its account may no longer delete {left}");
+        progress.events.push(Event::warning("Abandoned", message));
     }
+    journal.forget(|_| true);
+    (progress.problems, progress.lingering) = Default::default();
+}
 
-    async fn is_orphaning(&self) -> Result<bool, Problem> {
-        let policy = self.memory.controls.deletion_policy;
-        // What a failed adoption touched ran before Parrel came, and the other tool still counts on it.
-        let is_not_ours = policy == DeletionPolicy::Delete && self.record.is_adopting();
-        Ok(self.resource.orphaning
-            || policy == DeletionPolicy::Orphan
-            || is_not_ours
-            || self.is_witness_orphaned().await?)
-    }
+pub async fn retire(Work { journal, applier, progress }: Work<'_>) -> Result<(), Problem> {
+    let kept: Vec<_> = journal.with_role(Role::Kept).map(|entry| entry.id().clone()).collect();
+    let but = if kept.is_empty() { String::new() } else { format!(" but {}", first_few(&kept, 3, ", ")) };
+    progress.events.extend(Event::kept(&kept));
+    progress.events.push(Event::normal("Uninstalled", format!("removed every object{but}")));
+    journal.retire(applier.access).await
+}
 
-    /// Deleting a CRD deletes its resources, and whoever does that is removing Parrel, not their software.
-    async fn is_kind_going(&self) -> Result<bool, Problem> {
-        let name = self.kind.api().crd_name();
-        let crd = self.client.get(&Endpoint::crds().join(&name), Detail::Metadata).await;
-        let crd = crd.map_err(|error| error.problem(format!("CustomResourceDefinition {name}")))?;
-        Ok(crd.is_none_or(|crd| crd["metadata"]["deletionTimestamp"].is_string()))
+/// Ends the kind that the resource defined. Nobody serves that kind's resources any more, so nobody else would take
+/// our finalizer off them.
+pub async fn release_defined(handle: &Handle, record: &Record) -> Result<(), Problem> {
+    let definition = record.last_healthy().and_then(|it| it.about.definition.as_ref());
+    let Some(kind) = definition.and_then(|it| handle.kind.defined(it)) else { return Ok(()) };
+    let (api, mut held) = (kind.api(), Vec::new());
+    let within = |namespace: Option<&str>| Endpoint::collection(&api.api_version(), &api.plural, namespace);
+    let note = |resource: Value| {
+        let metadata = &resource["metadata"];
+        if let Some(index) = items(&metadata["finalizers"]).iter().position(|it| it == names::FINALIZER) {
+            let name = metadata["name"].as_str().unwrap_or_default();
+            held.push((
+                within(metadata["namespace"].as_str()).join(name),
+                format!("/metadata/finalizers/{index}"),
+            ));
+        }
+    };
+    match handle.client.list(&within(None), &Query::default(), Detail::Metadata, note).await {
+        Err(error) if !error.is_not_found() => return Err(error.problem(api.crd_name())),
+        _ => {}
     }
-
-    /// The decision is recorded first and the record goes last, because the sign of `--cascade=orphan` does not last.
-    async fn orphan(&mut self) -> Result<(), Problem> {
-        if !self.record.orphaned {
-            self.record.orphaned = true;
-            self.record.retire();
-            self.save(None).await?;
+    for (resource, path) in held {
+        let patch =
+            json!([{"op": "test", "path": path, "value": names::FINALIZER}, {"op": "remove", "path": path}]);
+        match handle.client.patch(&resource, Patch::Json(&patch), Mode::Write, Detail::Metadata).await {
+            Err(error) if !error.is_not_found() => {
+                return Err(error.problem(api.crd_name()).retry_soon());
+            }
+            _ => {}
         }
-        self.emit(vec![Event::normal("Orphaned", "left every object running")]).await;
-        if let Err(error) = self.delete_witness().await {
-            tracing::debug!(resource = %self.resource.id, %error, "its Lease could not be deleted");
-        }
-        self.set_finalizer(Finalizer::Release).await?;
-        if self.record.is_worth_keeping() {
-            return Ok(());
-        }
-        self.engine.store.delete(&self.client, self.owner).await
     }
+    Ok(())
 }

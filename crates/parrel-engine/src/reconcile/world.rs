@@ -7,16 +7,18 @@ use parrel_manifest::{Object, ObjectId, split_api_version};
 use serde_json::Value;
 use tokio::runtime::Handle;
 
-use super::Engine;
 use crate::{
     Problem, Replan, Survey,
-    cluster::{ApiError, Client, Detail, Endpoint, Query, Served},
+    api::{ApiError, ApiResource},
+    cluster::{Client, Detail, Endpoint, Query},
+    engine::Engine,
     kind::World,
-    observe::{ANY, FactWatch, Subscription, SurveyWatch},
+    observe::{ANY, FactWatch, Subscription, SurveyWatch, Wake},
     owner::Owner,
+    plan::Catalog,
 };
 
-/// Held for as long as the plan that asked them stands.
+/// The watches for new answers. They are held for as long as the plan that asked stands.
 #[derive(Default)]
 pub struct Questions {
     apis: Vec<Subscription>,
@@ -30,11 +32,10 @@ pub struct LiveWorld {
     pub client: Client,
     pub runtime: Handle,
     pub owner: Owner,
-    /// No later plan will be made, so nothing is watched.
-    pub is_preview: bool,
     pub questions: Mutex<Questions>,
-    /// These stand in for their live namesakes.
-    pub given: Arc<[Object]>,
+    /// For a preview: objects that stand in for their live namesakes. No later plan follows a preview, so no object
+    /// is watched for it.
+    pub given: Option<Arc<[Object]>>,
 }
 
 impl LiveWorld {
@@ -56,7 +57,7 @@ impl LiveWorld {
         if matches!(id.name.as_str(), "" | "." | "..") {
             return Ok(None);
         }
-        if let Some(given) = self.given.iter().find(|object| object.id() == *id) {
+        if let Some(given) = self.given.iter().flat_map(|all| all.iter()).find(|object| object.id() == *id) {
             return Ok(Some(given.clone()));
         }
         let Some(collection) = collection()? else { return Ok(None) };
@@ -84,7 +85,7 @@ impl LiveWorld {
     /// As [`Self::collection`], once it is watched. An empty name stands for all of it.
     fn watched(&self, api_version: &str, id: &ObjectId) -> Result<Option<Endpoint>, Problem> {
         let Some(collection) = self.collection(api_version, id)? else { return Ok(None) };
-        if self.is_preview {
+        if self.given.is_some() {
             return Ok(Some(collection));
         }
         let listed = self.runtime.block_on(async {
@@ -92,7 +93,7 @@ impl LiveWorld {
             if self.client.is_impersonating() {
                 self.client.probe(&collection, &id.name).await?;
             }
-            let watch = self.engine.observer.fact(&collection, &id.name, self.owner);
+            let watch = FactWatch::start(&self.engine.observer, &collection, &id.name, self.owner);
             let listed = watch.listed().await;
             self.questions.lock().objects.push(watch);
             listed
@@ -104,8 +105,8 @@ impl LiveWorld {
         &self,
         group: &str,
         kind: &str,
-        matters: impl Fn(Option<&Served>) -> bool,
-    ) -> Result<Option<Served>, Problem> {
+        matters: impl Fn(Option<&ApiResource>) -> bool,
+    ) -> Result<Option<ApiResource>, Problem> {
         // Subscribed first, so that no change falls between the answer and the subscription.
         let subscription = self.engine.observer.api(group, kind, self.owner);
         let served = self.runtime.block_on(self.engine.discovery.served(group, kind));
@@ -116,18 +117,20 @@ impl LiveWorld {
     }
 }
 
-impl World for LiveWorld {
-    fn served(&self, group: &str, kind: &str) -> Result<Option<Served>, Problem> {
-        self.ask(group, kind, |_| true)
-    }
-
-    fn needed(&self, api_version: &str, kind: &str) -> Result<Option<Served>, Problem> {
+impl Catalog for LiveWorld {
+    fn needed(&self, api_version: &str, kind: &str) -> Result<Option<ApiResource>, Problem> {
         let (group, version) = split_api_version(api_version);
         self.ask(group, kind, |served| served.is_none_or(|served| !served.has_version(version)))
     }
 
     fn object(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
         self.read(id, || self.watched(api_version, id))
+    }
+}
+
+impl World for LiveWorld {
+    fn served(&self, group: &str, kind: &str) -> Result<Option<ApiResource>, Problem> {
+        self.ask(group, kind, |_| true)
     }
 
     fn peek(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
@@ -162,7 +165,7 @@ impl World for LiveWorld {
         let Some(served) = self.needed(survey.api_version, survey.kind)? else { return Ok(Vec::new()) };
         let collection = Endpoint::collection(survey.api_version, &served.plural, None);
         self.runtime.block_on(async {
-            let watch = self.engine.observer.survey(&collection, survey, self.owner);
+            let watch = SurveyWatch::start(&self.engine.observer, &collection, survey, self.owner);
             let summaries = watch.summaries().await;
             self.questions.lock().surveys.push(watch);
             summaries.map_err(|error| error.problem(format!("watching {}", served.plural)))
@@ -180,7 +183,8 @@ impl World for LiveWorld {
     }
 
     fn replan(&self) -> Option<Replan> {
-        (!self.is_preview).then(|| Replan { waker: self.engine.observer.waker(), owner: self.owner })
+        let (waker, owner) = (self.engine.observer.waker(), self.owner);
+        self.given.is_none().then(|| Replan { wake: Arc::new(move || waker.wake(owner, Wake::Facts)), owner })
     }
 
     fn version(&self) -> Result<Option<String>, Problem> {

@@ -28,7 +28,7 @@ impl Packed {
         Self::new(plan, 8 * 1024)
     }
 
-    pub(super) fn state(state: &impl Serialize) -> Self {
+    pub fn state(state: &impl Serialize) -> Self {
         Self::new(state, PART)
     }
 
@@ -41,12 +41,12 @@ impl Packed {
         Self { blob: Blob { digest: Digest::of_bytes(&bytes), parts }, bytes }
     }
 
-    pub(super) fn parts(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
         self.bytes.chunks(PART).take(self.blob.parts)
     }
 }
 
-pub(super) fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     let mut json = Vec::new();
     GzDecoder::new(bytes).read_to_end(&mut json).ok()?;
     serde_json::from_slice(&json).ok()

@@ -1,35 +1,29 @@
 //! What the engine remembers of a resource. It is written before the objects, so a crash leaves nothing untracked.
 //!
-//! These types are the stored format. A field may be added with a default; none may change its meaning.
+//! These types are the stored format. A field may be added with a default; none may change its meaning. Only the
+//! [journal](crate::journal) changes a record.
 
 mod blob;
 mod hooks;
-mod memo;
-mod store;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-pub use blob::{Blob, Packed};
-pub use hooks::{HookRun, Step};
+pub use blob::{Blob, Packed, unpack};
+pub use hooks::{HookPhase, HookRun};
 use jiff::Timestamp;
-pub use memo::{Draft, Memos};
 use parrel_manifest::ObjectId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-pub use store::Store;
 
 use crate::{
-    Problem,
+    Moment, Problem,
     digest::Digest,
     fields::Contest,
-    observe::Finish,
+    observation::Finish,
     owner::Listed,
-    plan::{About, Staged, Target},
+    plan::{About, Draft, Memos, Target},
     status::HandledRollback,
 };
-
-/// The last healthy revision stays too, however old it is.
-const REVISIONS_KEPT: usize = 5;
 
 /// Generated values, and whatever else a kind must know again.
 pub type Remembered = BTreeMap<String, String>;
@@ -38,7 +32,7 @@ pub type Remembered = BTreeMap<String, String>;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     pub resource: ObjectId,
-    /// For whom it was last written. It decides only who may have `remembered`.
+    /// The resource for which the record was last written. This decides only who may have `remembered`.
     #[serde(default)]
     pub holder: Holder,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -55,11 +49,14 @@ pub struct Record {
     /// The resource has a dependent that will show whether it is deleted with `--cascade=orphan`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_witness: bool,
-    /// Oldest first. The last is the one that the cluster is held to.
+    /// The API server refused that dependent, and it is not asked again until the record is read again.
+    #[serde(skip)]
+    pub is_witness_refused: bool,
+    /// The oldest comes first, and the last is the one that the cluster is held to.
     pub revisions: Vec<Revision>,
-    /// In stage order.
+    /// The resource's objects, in stage order.
     pub inventory: Vec<Entry>,
-    /// Of the current revision, of its tests and of its uninstall.
+    /// The hook runs of the current revision, of its tests and of its uninstall.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<HookRun>,
     /// What was rolled back, so that it is not tried again.
@@ -71,7 +68,14 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub orphaned: bool,
     #[serde(skip)]
-    stored: Option<store::Stored>,
+    pub stored: Option<Stored>,
+}
+
+/// What of a record is on the cluster.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub version: Box<str>,
+    pub blobs: Vec<Blob>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,7 +138,7 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub written: bool,
     #[serde(skip)]
-    pub hint: Hint,
+    pub hints: Hints,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,46 +173,35 @@ pub struct Applied {
     pub work: Option<Digest>,
 }
 
-impl Applied {
-    fn nothing() -> Self {
-        let content = Digest::of_bytes(b"");
-        Self {
-            uid: "".into(),
-            content,
-            generation: 0,
-            fields: None,
-            residue: None,
-            tolerated: None,
-            work: None,
-        }
-    }
+/// What this process has learnt of an object in the current revision. Losing it costs a request or a wait, no more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hints {
+    /// What the check found, until the object is written.
+    pub finding: Option<Finding>,
+    /// The autoscaler that last set the workload's replicas may be gone.
+    pub doubts_autoscaler: bool,
+    /// The Job failed under an earlier revision, and must be made again.
+    pub reruns: bool,
+    /// `Purge` spares the object, because it holds another resource's objects.
+    pub is_in_use: bool,
 }
 
-/// What this process learnt of an object in the current revision. Losing it costs a request or a wait, no more.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Hint {
-    #[default]
-    Nothing,
-    /// The check found no such object.
+/// What the check of a plan finds out about one of its objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finding {
     Absent,
-    /// It could not be checked until earlier stages exist.
+    Ours,
+    /// The object is ours, and has the plan's content already.
+    InPlace,
+    Adoptable,
+    Borrowed,
+    /// The object depends on an earlier stage, so it is checked just before its own.
     Unchecked,
-    /// The autoscaler that last set its replicas may be gone.
-    AutoscalerInDoubt,
-    /// A Job that failed in an earlier attempt.
-    Rerun,
-    /// `Purge` spares it, because it holds another resource's objects.
-    InUse,
 }
 
 impl Revision {
-    pub fn draft(&self) -> Draft {
-        self.about.draft()
-    }
-
-    /// Whether a plan with these digests needs no new revision.
-    pub fn stands_for(&self, plan: Digest, attempt: Digest) -> bool {
-        self.digest == plan && (self.attempt == attempt || !matches!(self.outcome, Outcome::Failed(_)))
+    pub fn is_healthy(&self) -> bool {
+        self.outcome == Outcome::Healthy
     }
 }
 
@@ -222,7 +215,7 @@ impl Entry {
             conceded: Vec::new(),
             adopted: false,
             written: false,
-            hint: Hint::Nothing,
+            hints: Hints::default(),
         }
     }
 
@@ -242,6 +235,22 @@ impl Entry {
     pub fn was_applied(&self) -> bool {
         self.applied.as_ref().is_some_and(|applied| applied.content == self.target.content)
     }
+
+    /// Whether a write of the object puts back what was there, rather than bringing the revision about.
+    pub fn is_repaired_by_a_write(&self) -> bool {
+        self.was_applied() && !self.hints.reruns
+    }
+
+    pub fn is_unwanted(&self) -> bool {
+        matches!(self.role, Role::Leftover | Role::Kept)
+    }
+
+    /// Whether `target` asks for nothing that has not been done to this object already.
+    pub fn is_settled_at(&self, target: &Target) -> bool {
+        self.role == Role::Wanted
+            && self.target.content == target.content
+            && (self.was_applied() || self.finish.is_some())
+    }
 }
 
 impl Record {
@@ -254,6 +263,7 @@ impl Record {
             proposal: None,
             controls: Map::new(),
             has_witness: false,
+            is_witness_refused: false,
             revisions: Vec::new(),
             inventory: Vec::new(),
             hooks: Vec::new(),
@@ -269,7 +279,7 @@ impl Record {
     }
 
     pub fn last_healthy(&self) -> Option<&Revision> {
-        self.revisions.iter().rfind(|revision| revision.outcome == Outcome::Healthy)
+        self.revisions.iter().rfind(|revision| revision.is_healthy())
     }
 
     pub fn reached(&self) -> Option<&str> {
@@ -280,12 +290,16 @@ impl Record {
         self.inventory.iter().filter(move |entry| entry.role == role)
     }
 
-    /// What stays of a record when its resource goes: what holds data, and the values that open it.
-    pub fn retire(&mut self) {
-        self.inventory.retain(|entry| entry.target.keep && entry.role != Role::Borrowed);
-        self.inventory.iter_mut().for_each(|entry| entry.role = Role::Kept);
-        (self.rejected, self.proposal) = (None, None);
-        self.forget_revisions();
+    pub fn wanted(&self) -> impl Iterator<Item = &Entry> {
+        self.with_role(Role::Wanted)
+    }
+
+    pub fn hook_run(&self, picks: impl Fn(Moment) -> bool) -> Option<&HookRun> {
+        self.hooks.iter().find(|run| picks(run.moment))
+    }
+
+    pub fn is_rolling_back(&self) -> bool {
+        self.current().is_some_and(|current| current.restores.is_some())
     }
 
     /// The memos that a new plan starts from.
@@ -293,52 +307,11 @@ impl Record {
         self.current().map_or(&self.bequest, |current| &current.about.memos)
     }
 
-    /// Only the current revision, and the one that a failure would go back to, are ever planned again.
-    pub fn drop_unused_memos(&mut self) {
-        let used = [self.current(), self.last_healthy()].map(|it| it.map(|revision| revision.number));
-        for revision in self.revisions.iter_mut().filter(|it| !used.contains(&Some(it.number))) {
-            revision.about.memos = Memos::default();
-        }
-    }
-
     /// Whether what ran before the resource came is still another tool's, since no revision has been healthy.
     pub fn is_adopting(&self) -> bool {
         self.last_healthy().is_none()
             && (self.inventory.iter().any(|entry| entry.adopted && !entry.target.keep)
                 || self.revisions.iter().any(|revision| revision.about.takeover.is_some()))
-    }
-
-    /// Takes from a plan that equals the current revision what its digest does not cover. Returns whether a restart
-    /// must know of it.
-    pub fn refresh(&mut self, staged: Staged, attempt: Digest) -> bool {
-        let mut has_changed = false;
-        let targets: HashMap<_, _> =
-            staged.stored().into_iter().map(|it| (&it.target.id, &it.target)).collect();
-        for entry in &mut self.inventory {
-            let Some(target) = targets.get(entry.id()).filter(|it| it.content == entry.target.content) else {
-                continue;
-            };
-            has_changed |= (target.keep && !entry.target.keep) || target.work != entry.target.work;
-            entry.target.keep |= target.keep;
-            entry.target.work = target.work;
-            if let Some(applied) = entry.applied.as_mut().filter(|it| it.content == target.content) {
-                applied.work = target.work;
-            }
-        }
-        if let Some(current) = self.revisions.last_mut() {
-            has_changed |= (&current.about.memos, current.about.occasion)
-                != (&staged.about.memos, staged.about.occasion);
-            (current.attempt, current.about) = (attempt, staged.about);
-        }
-        has_changed
-    }
-
-    /// The hooks go too, since each belongs to a revision.
-    pub fn forget_revisions(&mut self) {
-        if let Some(last) = self.revisions.pop() {
-            self.bequest = last.about.memos.lasting();
-        }
-        (self.revisions, self.hooks) = (Vec::new(), Vec::new());
     }
 
     pub fn holds_secrets(&self) -> bool {
@@ -349,69 +322,8 @@ impl Record {
         self.holds_secrets() && !self.inventory.is_empty()
     }
 
-    /// Makes `revision`, whose plan is `staged`, the current one. What it drops stays in the inventory as left over.
-    pub fn begin(&mut self, revision: Revision, staged: &Staged) {
-        (self.orphaned, self.proposal, self.bequest) = (false, None, Memos::default());
-        for (target, uid) in &staged.inherited {
-            if self.inventory.iter().all(|entry| *entry.id() != target.id) {
-                let applied = Applied { uid: uid.clone(), ..Applied::nothing() };
-                self.inventory
-                    .push(Entry { applied: Some(applied), ..Entry::new(target.clone(), Role::Leftover) });
-            }
-        }
-        let mut earlier: HashMap<_, _> =
-            self.inventory.drain(..).map(|entry| (entry.id().clone(), entry)).collect();
-        for mut target in staged.objects.iter().map(|planned| planned.target.clone()) {
-            let Some(before) = earlier.remove(&target.id) else {
-                self.inventory.push(Entry::new(target, Role::Wanted));
-                continue;
-            };
-            // A stored plan may be older than our knowledge that this Secret opens a volume.
-            target.keep |= revision.restores.is_some() && before.target.keep && target.id.is("", "Secret");
-            let is_same = before.target.content == target.content
-                || (target.work.is_some() && before.target.work == target.work);
-            let ran = is_same && before.finish == Some(Finish::Succeeded);
-            let role =
-                if before.role == Role::Borrowed && target.if_absent { Role::Borrowed } else { Role::Wanted };
-            self.inventory.push(Entry {
-                target,
-                role,
-                finish: before.finish.filter(|_| ran),
-                written: false,
-                hint: Hint::Nothing,
-                ..before
-            });
-        }
-        for hook in staged.hooks.iter().map(|planned| &planned.target) {
-            earlier.remove(&hook.id);
-            if self.inventory.iter().all(|entry| *entry.id() != hook.id) {
-                self.inventory.push(Entry::new(hook.clone(), Role::Hook));
-            }
-        }
-        let mut dropped: Vec<_> =
-            earlier.into_values().filter(|entry| entry.role != Role::Borrowed).collect();
-        dropped.sort_by(|a, b| a.id().cmp(b.id()));
-        for entry in dropped {
-            let role = match entry.role {
-                Role::Kept => Role::Kept,
-                // A chart may render a hook on install alone, and go on using what it made.
-                Role::Hook if !entry.target.runs_to_an_end() => Role::Hook,
-                _ => Role::Leftover,
-            };
-            self.inventory.push(Entry { role, written: false, ..entry });
-        }
-        self.inventory.sort_by_key(|entry| entry.target.stage);
-
-        let healthy = self.last_healthy().map(|revision| revision.number);
-        self.revisions.push(revision);
-        let oldest = self.revisions[self.revisions.len().saturating_sub(REVISIONS_KEPT)].number;
-        self.revisions.retain(|revision| revision.number >= oldest || Some(revision.number) == healthy);
-        self.drop_unused_memos();
-        self.shrink();
-    }
-
-    /// Each resource's record stays in memory.
-    fn shrink(&mut self) {
+    /// Frees spare capacity, since each resource's record stays in memory.
+    pub fn shrink(&mut self) {
         self.inventory.shrink_to_fit();
         self.revisions.shrink_to_fit();
     }

@@ -16,7 +16,8 @@ use tokio::time;
 use super::tls::{Pair, secret_key};
 use crate::{
     Options, StartError,
-    cluster::{ApiError, Client, Detail, Endpoint, Followed, Mode, Patch},
+    api::ApiError,
+    cluster::{Client, Detail, Endpoint, Followed, Mode, Patch},
 };
 
 /// Annotations of the Secret.

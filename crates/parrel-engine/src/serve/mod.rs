@@ -4,6 +4,7 @@ mod admission;
 mod authorizer;
 mod http;
 mod issuer;
+mod monitor;
 mod tls;
 
 use std::sync::Arc;
@@ -14,11 +15,12 @@ use authorizer::Authorizer;
 use http::{Reply, listen, plain, reply};
 use hyper::body::Incoming;
 pub use issuer::Issuer;
+pub use monitor::Monitor;
 use tls::Source;
 use tokio::task::JoinSet;
 
 use crate::{
-    AnyKind, Monitor, Options, StartError,
+    AnyKind, Options, StartError,
     cluster::{Client, Endpoint, Followed},
 };
 

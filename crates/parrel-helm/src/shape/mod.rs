@@ -40,6 +40,12 @@ struct Node {
 }
 
 impl Chart {
+    /// Each `apiVersion` and `kind` at the start of a line of its templates, its subcharts' and its CRDs. The version
+    /// is empty where a template computes it. Objects that come from values are not seen.
+    pub fn object_types(&self) -> std::collections::BTreeSet<(String, String)> {
+        objects::object_types(self)
+    }
+
     /// A structural `OpenAPI` schema of its values, and of those of its subcharts.
     pub fn values_schema(&self) -> Json {
         let mut root = Node::default();

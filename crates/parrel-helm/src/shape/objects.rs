@@ -4,23 +4,19 @@ use std::collections::BTreeSet;
 
 use crate::Chart;
 
-impl Chart {
-    /// Each `apiVersion` and `kind` at the start of a line of its templates, its subcharts' and its CRDs. The version
-    /// is empty where a template computes it. Objects that come from values are not seen.
-    pub fn object_types(&self) -> BTreeSet<(String, String)> {
-        let mut types: BTreeSet<_> = self.subcharts.iter().flat_map(Self::object_types).collect();
-        let crds = self.files.iter().filter(|(path, _)| path.starts_with("crds/")).map(|(_, text)| text);
-        for text in self.templates.iter().map(|it| &it.text).chain(crds) {
-            for document in text.lossy().split("\n---") {
-                let versions = spelt_out(document, "apiVersion:");
-                for kind in spelt_out(document, "kind:") {
-                    let versions = versions.iter().copied().chain(versions.is_empty().then_some(""));
-                    types.extend(versions.map(|version| (version.into(), kind.into())));
-                }
+pub fn object_types(chart: &Chart) -> BTreeSet<(String, String)> {
+    let mut types: BTreeSet<_> = chart.subcharts.iter().flat_map(object_types).collect();
+    let crds = chart.files.iter().filter(|(path, _)| path.starts_with("crds/")).map(|(_, text)| text);
+    for text in chart.templates.iter().map(|it| &it.text).chain(crds) {
+        for document in text.lossy().split("\n---") {
+            let versions = spelt_out(document, "apiVersion:");
+            for kind in spelt_out(document, "kind:") {
+                let versions = versions.iter().copied().chain(versions.is_empty().then_some(""));
+                types.extend(versions.map(|version| (version.into(), kind.into())));
             }
         }
-        types
     }
+    types
 }
 
 fn spelt_out<'a>(document: &'a str, key: &str) -> Vec<&'a str> {

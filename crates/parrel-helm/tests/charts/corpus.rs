@@ -14,6 +14,9 @@ const MOST_RUNS: usize = 12;
 
 /// Gives each row of a table to `compare`, which tells how it differs.
 fn assert_rows(table: &str, compare: fn(&Path, &Path, Flags, &str) -> Result<(), String>) {
+    if std::env::var_os("PARREL_TEST_WITHOUT_SHARED").is_some() {
+        return;
+    }
     let corpus = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus/charts");
     let (Some(corpus), Some(helm)) = (needed(Some(corpus), "there is no shared/corpus"), helm()) else {
         return;

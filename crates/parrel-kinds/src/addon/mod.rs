@@ -1,5 +1,6 @@
 //! `ClusterAddon` and `Addon`: any chart, kustomization or manifests, with the operator's rights or a tenant's.
 
+pub mod adopting;
 #[cfg(test)]
 mod tests;
 

@@ -1,8 +1,7 @@
 //! What is done to a package's objects: images, labels and patches, and then the check of the Corefile.
 
 use parrel_sdk::{
-    Problem, Untyped,
-    kustomize::Overlay,
+    Overlay, Problem, Untyped,
     manifest::{Object, items, items_mut},
 };
 use serde_json::{Value, json};

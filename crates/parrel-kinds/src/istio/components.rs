@@ -1,8 +1,9 @@
 //! Which charts a spec installs, where, and with what values.
 
 use parrel_sdk::{
-    Problem, Untyped, check_namespace,
-    helm::{Release, Values},
+    Problem, Untyped,
+    charts::{Release, Values},
+    check_namespace,
     manifest::field_mut,
 };
 use serde_json::{Value, json};

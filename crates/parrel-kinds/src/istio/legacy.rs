@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use parrel_sdk::{
     Context, Plan, Problem, Resource,
-    charts::{self, Installation},
-    helm::{Chart, Release, Values},
+    charts::{self, Chart, Installation, Release, Values},
     manifest::Object,
-    source::{Address, Directories},
-    sources::{self, Sources},
+    sources::{self, Address, Directories, Sources},
 };
 use serde_json::Value;
 

@@ -2,8 +2,7 @@
 
 use parrel_sdk::{
     Context, Occasion, Plan, Problem, Resource,
-    charts::{self, Installation, Output},
-    helm::Release,
+    charts::{self, Installation, Output, Release},
     manifest::{Object, field_mut},
 };
 use serde_json::json;

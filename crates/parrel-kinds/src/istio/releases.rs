@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use parrel_sdk::{
     Problem, Value,
-    helm::Chart,
+    charts::Chart,
     manifest::field_mut,
-    source::Address,
-    sources::{self, Sources},
+    sources::{self, Address, Sources},
 };
 
 use crate::{

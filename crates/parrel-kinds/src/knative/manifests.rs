@@ -1,10 +1,9 @@
 //! Chooses the objects of one version, before they are rewritten.
 
 use parrel_sdk::{
-    Problem,
+    Cause, Problem,
     manifest::{Object, field_mut},
-    source::{Address, Depth},
-    sources::{self, MISSING},
+    sources::{self, Address, Depth},
 };
 
 use super::{
@@ -53,7 +52,7 @@ pub fn choose(
                 ingress_locations.push(loaded.location);
             }
             // Whoever brings their own release may bring the ingress with it.
-            Err(problem) if is_custom && problem.reason() == MISSING => {
+            Err(problem) if is_custom && *problem.cause() == Cause::SourceMissing => {
                 chosen.warnings.push(format!("left out: {problem}"));
             }
             Err(problem) => return Err(problem),

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use parrel_sdk::{
     Problem,
     manifest::Object,
-    source::{Address, Depth},
-    sources::{self, Sources},
+    sources::{self, Address, Depth, Sources},
 };
 
 use crate::versions::{Minor, NOT_ELIGIBLE, Version};

@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use parrel_source::Location;
-
 use super::Workshop;
 use crate::{
-    Package,
+    Package, RemoteSource,
     error::{At, Result, fail},
     package::Entry,
     patch::{Patch, PatchOptions, PatchSpec},
@@ -44,7 +42,7 @@ impl Place<'_> {
         }
     }
 
-    pub fn fetch(&self, location: &Location) -> Result<Vec<(String, Vec<u8>)>> {
+    pub fn fetch(&self, location: &RemoteSource) -> Result<Vec<(String, Vec<u8>)>> {
         let Some(download) = self.download else {
             return fail("nothing may be downloaded here").at(location);
         };

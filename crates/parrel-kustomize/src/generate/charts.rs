@@ -2,12 +2,11 @@
 
 use parrel_helm::{Chart, NoCluster, Release, Values};
 use parrel_manifest::yaml::Node;
-use parrel_source::Location;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    Error, RenderChart,
+    Error, RemoteSource, RenderChart,
     build::Place,
     error::{At, Result, fail},
     kustomization::read_settings,
@@ -156,7 +155,7 @@ impl ChartSpec {
             None if repo.is_empty() => fail(format_args!("there is no chart at {path}")),
             None => {
                 let location =
-                    Location::Chart { repo: repo.clone(), name: name.clone(), version: version.clone() };
+                    RemoteSource::Chart { repo: repo.clone(), name: name.clone(), version: version.clone() };
                 let within = |(path, bytes): (String, _)| Some((path.split_once('/')?.1.into(), bytes));
                 Ok(place.fetch(&location)?.into_iter().filter_map(within).collect())
             }

@@ -6,6 +6,9 @@ use crate::judge::{Judge, needed};
 
 #[test]
 fn every_tree_gives_the_bytes_that_kustomize_prints() {
+    if std::env::var_os("PARREL_TEST_WITHOUT_SHARED").is_some() {
+        return;
+    }
     let corpus =
         Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(3).unwrap().join("shared/corpus/kustomize");
     let (Some(corpus), Some(judge)) = (needed(Some(corpus), "the corpus is missing"), Judge::find()) else {

@@ -9,7 +9,7 @@ mod flow;
 use super::MAX_DEPTH;
 use super::error::{Error, Problem};
 use super::event::{Event, Properties, Scalar, Sink};
-use super::scanner::{Mark, Scanner, TagHandles, Token};
+use super::scanner::{self, Mark, Scanner, TagHandles, Token};
 use super::tree::MAPPING_OVERHEAD;
 
 /// YAML's limit on a key that has no `? `, in characters.
@@ -80,8 +80,8 @@ impl<'a, S: Sink<'a>> Parser<'a, S> {
         let token = self.scanner.peek()?;
         let (start, on_new_line) = (self.scanner.mark(), self.scanner.in_indentation);
         match token {
-            Token::Directive => self.scanner.directive(&mut TagHandles::new())?,
-            Token::BlockScalar => drop(self.scanner.block_scalar(0)?),
+            Token::Directive => scanner::directive(&mut self.scanner, &mut TagHandles::new())?,
+            Token::BlockScalar => drop(scanner::block_scalar(&mut self.scanner, 0)?),
             _ => {
                 let (properties, token) = self.properties(token)?;
                 self.leaf(token, properties, 0)?;
@@ -97,7 +97,7 @@ impl<'a, S: Sink<'a>> Parser<'a, S> {
         self.handles = TagHandles::new();
         while self.scanner.peek()? == Token::Directive {
             let start = self.scanner.mark();
-            self.scanner.directive(&mut self.handles)?;
+            scanner::directive(&mut self.scanner, &mut self.handles)?;
             if !matches!(self.scanner.peek()?, Token::Directive | Token::DocumentStart) {
                 return Err(self.scanner.error_at(start, Problem::BadDirective));
             }
@@ -113,10 +113,10 @@ impl<'a, S: Sink<'a>> Parser<'a, S> {
         while self.scanner.in_flow || self.scanner.mark().line == line {
             match token {
                 Token::Anchor if properties.anchor.is_none() => {
-                    properties.anchor = Some(self.scanner.anchor_name()?);
+                    properties.anchor = Some(scanner::anchor_name(&mut self.scanner)?);
                 }
                 Token::Tag if properties.tag.is_none() => {
-                    properties.tag = Some(self.scanner.tag(&self.handles)?);
+                    properties.tag = Some(scanner::tag(&mut self.scanner, &self.handles)?);
                 }
                 Token::Anchor | Token::Tag => return Err(self.scanner.error(Problem::ExtraProperty)),
                 _ => break,
@@ -129,9 +129,11 @@ impl<'a, S: Sink<'a>> Parser<'a, S> {
     /// Reads the scalar or alias at `token`. Any other token is left alone and gives an empty scalar.
     fn leaf(&mut self, token: Token, properties: Properties<'a>, indent: usize) -> Result<Event<'a>, Error> {
         let scalar = match token {
-            Token::Plain => self.scanner.plain_scalar(indent)?,
-            Token::Quoted => self.scanner.quoted_scalar()?,
-            Token::Alias if properties.is_empty() => return self.scanner.anchor_name().map(Event::Alias),
+            Token::Plain => scanner::plain_scalar(&mut self.scanner, indent)?,
+            Token::Quoted => scanner::quoted_scalar(&mut self.scanner)?,
+            Token::Alias if properties.is_empty() => {
+                return scanner::anchor_name(&mut self.scanner).map(Event::Alias);
+            }
             Token::Alias => return Err(self.scanner.error(Problem::ExtraProperty)),
             _ => Scalar::EMPTY,
         };

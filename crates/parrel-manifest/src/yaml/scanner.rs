@@ -9,7 +9,10 @@ mod quoted;
 
 use super::error::{Error, Problem};
 
-pub(super) use properties::TagHandles;
+pub(super) use block_scalar::block_scalar;
+pub(super) use plain::plain_scalar;
+pub(super) use properties::{TagHandles, anchor_name, directive, tag};
+pub(super) use quoted::quoted_scalar;
 
 /// What starts at the cursor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

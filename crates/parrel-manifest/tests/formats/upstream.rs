@@ -22,7 +22,8 @@ fn yaml_files(folder: &Path) -> Vec<PathBuf> {
 fn published_files_are_read_and_survive_rewriting() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/upstream");
     if !folder.is_dir() {
-        assert!(std::env::var_os("CI").is_none(), "{} is missing", folder.display());
+        let is_set = |name| std::env::var_os(name).is_some();
+        assert!(!is_set("CI") || is_set("PARREL_TEST_WITHOUT_SHARED"), "{} is missing", folder.display());
         eprintln!("skipped: {} is missing", folder.display());
         return;
     }

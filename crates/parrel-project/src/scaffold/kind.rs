@@ -3,10 +3,10 @@
 use std::{fs, path::PathBuf};
 
 use parrel_sdk::{
-    helm::Chart,
+    charts::Chart,
     json,
     manifest::{read_text, yaml},
-    source::File,
+    sources::File,
 };
 
 use super::{Draft, entry, fill};

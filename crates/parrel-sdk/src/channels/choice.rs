@@ -1,7 +1,7 @@
 //! Which version a channel's file stands for.
 
 use parrel_manifest::yaml::{self, Node};
-use parrel_template::semver::Version;
+use parrel_semver::Version;
 
 /// An entry with this name beats any with none, a version beats what is not one, and the first of equals wins.
 pub fn newest(file: &[u8], name: &str) -> Result<String, String> {

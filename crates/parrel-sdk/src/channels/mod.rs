@@ -22,14 +22,14 @@ mod root;
 
 use std::{cell::Cell, path::Path};
 
-use parrel_engine::Problem;
+use parrel_engine::{Cause, Problem};
 use parrel_kustomize::{Build, Document, FILE_NAMES};
 use parrel_manifest::{Object, read_objects};
 use root::Root;
 
 use crate::{
     given,
-    sources::{MISSING, Sources, invalid_kustomization},
+    sources::{Sources, invalid_kustomization},
 };
 
 /// The channels and packages of one piece of software.
@@ -54,7 +54,7 @@ impl Channels {
     /// `location` is a directory or a URL. Packages that are downloaded are kept in `cache`.
     /// Problems call it `setting`.
     pub fn at(name: &str, location: &str, setting: &'static str, sources: &Sources) -> Self {
-        Self { name: name.into(), root: Root::at(location, setting, sources.cache.clone()) }
+        Self { name: name.into(), root: Root::at(location, setting, &sources.fetcher) }
     }
 
     /// The versions of its packages, where they are in a directory.
@@ -100,7 +100,7 @@ impl Channels {
     fn missing(&self, field: &str, cause: &str) -> Problem {
         match self.root {
             Root::BuiltIn(_) => Problem::invalid(field, cause),
-            _ => Problem::new(MISSING, format!("{field}: {cause}")).retry_slowly(),
+            _ => Problem::of(Cause::SourceMissing, format!("{field}: {cause}")).retry_slowly(),
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Where channels and packages are: in the program, in a directory or on a web server.
 
-use std::{convert::Infallible, fmt, path::PathBuf};
+use std::{convert::Infallible, fmt, sync::Arc};
 
 use parrel_engine::Problem;
-use parrel_source::{Address, Depth, Directories, Downloader, Fault, File, Limits};
+use parrel_source::{Access, Address, Depth, Directories, Fault, Fetcher, File};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::sources::problem;
@@ -17,7 +17,7 @@ pub enum Root {
     BuiltIn(fn(&str) -> Option<String>),
     /// Each with the setting that names it.
     Directory(Directories, &'static str),
-    Server(String, Downloader, &'static str),
+    Server(String, Arc<Fetcher>, &'static str),
 }
 
 impl fmt::Display for Root {
@@ -30,9 +30,9 @@ impl fmt::Display for Root {
 }
 
 impl Root {
-    pub fn at(location: &str, setting: &'static str, cache: Option<PathBuf>) -> Self {
+    pub fn at(location: &str, setting: &'static str, fetcher: &Arc<Fetcher>) -> Self {
         if location.contains("://") {
-            Self::Server(location.into(), Downloader::new(cache, Limits::default()), setting)
+            Self::Server(location.into(), fetcher.clone(), setting)
         } else {
             Self::Directory(Directories::new(setting, vec![location.into()]), setting)
         }
@@ -57,12 +57,14 @@ impl Root {
             Self::Directory(root, _) => root
                 .manifests(path, Depth::Flat)
                 .map(|files| files.into_iter().find(|it| it.name == path).map(|it| it.bytes)),
-            Self::Server(base, downloader, _) => {
+            Self::Server(base, fetcher, _) => {
                 let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));
                 let url =
                     format!("{}/{}{query}", base.trim_end_matches('/'), utf8_percent_encode(path, ESCAPED));
                 let bytes = |file: &File| Ok::<_, Infallible>(file.bytes.clone());
-                Address::parse(&url).and_then(|address| downloader.get(&mark(address), bytes)).map(Result::ok)
+                Address::parse(&url)
+                    .and_then(|address| fetcher.file(&mark(address), &Access::default(), bytes))
+                    .map(Result::ok)
             }
         };
         read.or_else(|error| {

@@ -12,7 +12,6 @@ mod migration;
 mod names;
 mod pins;
 mod predecessor;
-mod redaction;
 mod renderer;
 mod revision;
 mod session;
@@ -23,7 +22,7 @@ mod transcript;
 
 pub use cache::Charts;
 use parrel_engine::{Context, Occasion, Plan, Problem};
-use parrel_helm::{Chart, Release};
+pub use parrel_helm::{Chart, Release, Values};
 use parrel_kustomize::Overlay;
 use parrel_manifest::{Object, ObjectId, read_objects};
 use predecessor::{Heritage, Predecessor};

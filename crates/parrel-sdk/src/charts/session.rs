@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use parrel_engine::{Context, Occasion, Problem, names};
+use parrel_engine::{Context, Occasion, Problem, Redactor, names};
 use parrel_helm::{Chart, Cluster, NoCluster, Release, Rendered, Values};
 use parrel_manifest::{Object, split_api_version};
 use parrel_template::Failure;
@@ -15,7 +15,6 @@ use super::{
     digest,
     fields::secret_texts,
     invalid,
-    redaction::Redaction,
     sight::{Sight, is_helms, is_same, mark_as_helms},
     supply::{Call, Stock, Supply, function_of},
 };
@@ -87,16 +86,16 @@ impl<'s, 'c> Session<'s, 'c> {
         self.trace.may_look_up |= !occasion.is_upgrade;
         let typed = Values::from_json(values.clone()).with_integers(&self.shared.integers);
 
-        let mut redaction = Redaction::default();
-        redaction.hide_credentials(values);
-        redaction.hide(&installation.secrets);
+        let mut redactor = Redactor::default();
+        redactor.add_credentials(values);
+        redactor.add_words(&installation.secrets);
         let mut host = Host { session: self, owner: &installation.owner, release: &release, problem: None };
         let (rendered, problem) = (chart.render(&release, &typed, &mut host), host.problem);
         let secrets = || self.trace.seen.iter().map(|(it, _)| it).filter(|it| it["kind"] == "Secret");
         let rendered = rendered.map_err(|error| {
-            secrets().for_each(|secret| redaction.hide(&secret["data"]));
-            self.trace.calls.iter().for_each(|call| redaction.hide(&call.value));
-            problem.unwrap_or_else(|| invalid(&redaction.apply(&error.to_string())))
+            secrets().for_each(|secret| redactor.add_words(&secret["data"]));
+            self.trace.calls.iter().for_each(|call| redactor.add_words(&call.value));
+            problem.unwrap_or_else(|| invalid(&redactor.redact(&error.to_string())))
         })?;
         let used: Vec<_> = secrets().flat_map(secret_texts).filter(|it| is_printed(it, &rendered)).collect();
         self.trace.secrets.extend(used);

@@ -2,7 +2,7 @@
 
 use parrel_engine::Problem;
 
-use super::{Job, downloads, overlay, values::with_nulls};
+use super::{Job, downloads, overlay, references, values::with_nulls};
 use crate::{check_namespace, given};
 
 impl Job<'_> {
@@ -13,7 +13,7 @@ impl Job<'_> {
         let values = self.spec.values.as_ref().and_then(|it| serde_json::json!(it).as_object().cloned());
         with_nulls(values.unwrap_or_default(), &self.spec.unset)?;
         for (index, from) in self.spec.values_from.iter().enumerate() {
-            self.namespace_of(&format!("spec.valuesFrom[{index}]"), from.namespace.as_ref())?;
+            references::namespace_of(self, &format!("spec.valuesFrom[{index}]"), from.namespace.as_ref())?;
         }
         overlay::of(self.spec, self.namespace).map(drop)
     }
@@ -44,7 +44,7 @@ impl Job<'_> {
             ("spec.source.publicKey", "only what comes from a registry has a signature")
         } else {
             if let Some(secret) = &source.secret_ref {
-                self.namespace_of("spec.source.secretRef", secret.namespace.as_ref())?;
+                references::namespace_of(self, "spec.source.secretRef", secret.namespace.as_ref())?;
             }
             return downloads::interval(given(self.spec.interval.as_ref())).map(drop);
         };

@@ -92,7 +92,7 @@ fn is_vendored(files: &[File], name: &str) -> bool {
 }
 
 fn satisfies(version: &str, range: &str) -> bool {
-    use parrel_template::semver::{Range, Version};
+    use parrel_semver::{Range, Version};
     Version::parse(version)
         .is_ok_and(|version| Range::parse(range).map_or(range.is_empty(), |it| it.contains(&version)))
 }

@@ -3,18 +3,17 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::SignedDuration;
-use parrel_engine::{Context, Problem};
+use parrel_engine::{Cause, Context, Problem};
+use parrel_semver::Version;
 use parrel_source::{Access, Credentials, Fetched, GitRef, Location, Reach};
-use parrel_template::semver::Version;
 
 use super::{
-    Job,
+    Job, references,
     spec::{Holder, Source},
 };
 use crate::{
     given,
     remotes::{Freshness, Remotes},
-    sources,
 };
 
 const DEFAULT_INTERVAL: Duration = Duration::from_mins(10);
@@ -74,7 +73,8 @@ fn access(job: &Job, context: &Context) -> Result<Access, Problem> {
     access.public_key = given(source.public_key.as_ref()).map(Into::into);
     access.authorities = given(source.ca_bundle.as_ref()).map(|pem| format!("{pem}\n").into());
     let Some(reference) = &source.secret_ref else { return Ok(access) };
-    let secret = job.need(FIELD, Holder::Secret, &reference.name, reference.namespace.as_ref(), context)?;
+    let secret =
+        references::need(job, FIELD, Holder::Secret, &reference.name, reference.namespace.as_ref(), context)?;
     // A file that was made with `echo` ends in a newline.
     let text =
         |key: &str| Some(String::from_utf8_lossy(secret.get(key)?).trim_end_matches(['\r', '\n']).to_owned());
@@ -163,7 +163,7 @@ fn hold_version(
             "{subject}: the newest version of {name} in its range is now {given}, but {installed} is installed; \
              to go down, name the version"
         );
-        let problem = Problem::new(sources::MISSING, cause);
+        let problem = Problem::of(Cause::SourceMissing, cause);
         // A plan that is repeated may be one that was rolled back, whose version no longer matters.
         return Err(if context.repeats() { problem } else { problem.retry_slowly() });
     }

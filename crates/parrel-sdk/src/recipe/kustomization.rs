@@ -7,8 +7,7 @@ use std::{
 
 use parrel_engine::{Context, Problem};
 use parrel_helm::{Chart, Release, Values};
-use parrel_kustomize::{Build, Document, Error, Overlay, Package};
-use parrel_source::Location;
+use parrel_kustomize::{Build, Document, Error, Overlay, Package, RemoteSource};
 use serde_json::Value;
 
 use super::{Job, downloads::Downloads, overlay, tree::Tree};
@@ -21,66 +20,62 @@ fn invalid(error: &Error) -> Problem {
     if error.is_of_overlay() { overlay::problem(error) } else { sources::invalid_kustomization(error) }
 }
 
-impl Job<'_> {
-    pub(super) fn build<'c>(
-        &self,
-        tree: &Tree,
-        field: &str,
-        path: &str,
-        overlay: &Overlay,
-        downloads: &mut Downloads,
-        context: &mut Context<'c>,
-    ) -> Result<Output, Problem> {
-        let ((package, directory), count) = (tree.package(field, path)?, downloads.count);
-        let mut build = |session: &mut Session<'_, 'c>| {
-            downloads.count = count;
-            self.build_once(&package, &directory, overlay, downloads, session)
-        };
-        charts::render_within(self.namespace, &mut build, context)
-    }
+pub(super) fn build<'c>(
+    job: &Job<'_>,
+    tree: &Tree,
+    field: &str,
+    path: &str,
+    overlay: &Overlay,
+    downloads: &mut Downloads,
+    context: &mut Context<'c>,
+) -> Result<Output, Problem> {
+    let ((package, directory), count) = (tree.package(field, path)?, downloads.count);
+    let mut build = |session: &mut Session<'_, 'c>| {
+        downloads.count = count;
+        build_once(job, &package, &directory, overlay, downloads, session)
+    };
+    charts::render_within(job.namespace, &mut build, context)
+}
 
-    fn build_once(
-        &self,
-        package: &Package,
-        directory: &Path,
-        overlay: &Overlay,
-        downloads: &mut Downloads,
-        session: &mut Session,
-    ) -> Result<Output, Problem> {
-        let (session, downloads) = (RefCell::new(session), RefCell::new(downloads));
-        // It says when to try again, which the build's own error cannot.
-        let problem = Cell::new(None);
-        let note = |met: Problem| {
-            let message = met.to_string();
-            problem.set(Some(met));
-            message
+fn build_once(
+    job: &Job<'_>,
+    package: &Package,
+    directory: &Path,
+    overlay: &Overlay,
+    downloads: &mut Downloads,
+    session: &mut Session,
+) -> Result<Output, Problem> {
+    let (session, downloads) = (RefCell::new(session), RefCell::new(downloads));
+    // It says when to try again, which the build's own error cannot.
+    let problem = Cell::new(None);
+    let note = |met: Problem| {
+        let message = met.to_string();
+        problem.set(Some(met));
+        message
+    };
+    let mut render = |chart: &Chart, release: &Release, values: &Values| {
+        let mut session = session.borrow_mut();
+        let installation = Installation {
+            owner: job.owner.clone(),
+            release: release.clone(),
+            occasion: session.context.occasion(),
+            values: values.clone().into_json(),
+            secrets: Value::Null,
         };
-        let mut render = |chart: &Chart, release: &Release, values: &Values| {
-            let mut session = session.borrow_mut();
-            let installation = Installation {
-                owner: self.owner.clone(),
-                release: release.clone(),
-                occasion: session.context.occasion(),
-                values: values.clone().into_json(),
-                secrets: Value::Null,
-            };
-            session.render(chart, &installation).map_err(note)
-        };
-        let download = |location: &Location| {
-            let fetched =
-                downloads.borrow_mut().further("the download", location, session.borrow_mut().context);
-            let files = fetched.map_err(note)?.content.files().map_err(|error| error.to_string())?;
-            Ok(files.into_iter().map(|file| (file.name, file.bytes)).collect())
-        };
-        let steps = Build::new(package)
-            .with_overlay(overlay)
-            .with_chart_renderer(&mut render)
-            .with_downloads(&download);
-        let built = steps.run(directory).map_err(|error| match problem.take() {
-            Some(problem) => problem.reworded(|_| error.to_string()),
-            None => invalid(&error),
-        })?;
-        let objects = built.documents.into_iter().map(Document::into_object).collect::<Result<_, _>>();
-        Ok(Output::of_objects(objects.map_err(|error| invalid(&error))?, built.warnings))
-    }
+        session.render(chart, &installation).map_err(note)
+    };
+    let download = |source: &RemoteSource| {
+        let location = &crate::sources::location_of(source);
+        let fetched = downloads.borrow_mut().further("the download", location, session.borrow_mut().context);
+        let files = fetched.map_err(note)?.content.files().map_err(|error| error.to_string())?;
+        Ok(files.into_iter().map(|file| (file.name, file.bytes)).collect())
+    };
+    let steps =
+        Build::new(package).with_overlay(overlay).with_chart_renderer(&mut render).with_downloads(&download);
+    let built = steps.run(directory).map_err(|error| match problem.take() {
+        Some(problem) => problem.reworded(|_| error.to_string()),
+        None => invalid(&error),
+    })?;
+    let objects = built.documents.into_iter().map(Document::into_object).collect::<Result<_, _>>();
+    Ok(Output::of_objects(objects.map_err(|error| invalid(&error))?, built.warnings))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parrel_engine::{Context, Plan, Problem};
+use parrel_engine::{Cause, Context, Plan, Problem};
 use parrel_helm::{Chart, Release};
 use parrel_kustomize::{FILE_NAMES, Overlay};
 use parrel_manifest::read_objects;
@@ -11,8 +11,9 @@ use parrel_source::Content;
 use super::{
     Job, SOURCE_REVISION, dependencies,
     downloads::Downloads,
-    overlay,
+    kustomization, overlay,
     tree::{self, Tree},
+    values,
 };
 use crate::{
     charts::{self, Installation, Output},
@@ -57,7 +58,7 @@ impl Job<'_> {
         let mut downloads = Downloads::new(self, context)?;
         let found = self.locate(&mut downloads, context)?;
         if !found.is_chart() {
-            return Err(Problem::new(sources::MISSING, "spec.source: there is no chart").retry_slowly());
+            return Err(Problem::of(Cause::SourceMissing, "spec.source: there is no chart").retry_slowly());
         }
         self.parse_chart(&found, &mut downloads, context)
     }
@@ -120,7 +121,7 @@ impl Job<'_> {
             let release =
                 Release::new(given(spec.release_name.as_ref()).unwrap_or(self.name), self.namespace);
             release.check_name().map_err(|error| Problem::invalid("spec.releaseName", error))?;
-            let (values, secrets) = self.values(context)?;
+            let (values, secrets) = values::values(self, context)?;
             plan.conceal(&secrets);
             let installation = Installation {
                 owner: self.owner.clone(),
@@ -131,7 +132,7 @@ impl Job<'_> {
             };
             charts::render_whole(&chart, &installation, &edit, context)
         } else if FILE_NAMES.iter().any(|name| tree.has_file(path, name)) {
-            self.build(tree, field, path, overlay, downloads, context)
+            kustomization::build(self, tree, field, path, overlay, downloads, context)
         } else {
             let each =
                 tree.manifests(field, path)?.into_iter().map(|file| read_objects(&file.name, &file.bytes));

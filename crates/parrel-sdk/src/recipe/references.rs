@@ -15,63 +15,56 @@ pub fn missing(field: &str, cause: &str) -> Problem {
     Problem::new("ReferenceMissing", format!("{field}: {cause}"))
 }
 
-impl Job<'_> {
-    /// Where a reference points, if it may.
-    pub(super) fn namespace_of<'a>(
-        &'a self,
-        field: &str,
-        named: Option<&'a String>,
-    ) -> Result<&'a str, Problem> {
-        let (field, namespace) = (format!("{field}.namespace"), given(named).unwrap_or(self.namespace));
-        if self.is_tenants && namespace != self.namespace {
-            return Err(Problem::invalid(&field, "an Addon cannot refer to another namespace"));
-        }
-        check_namespace(&field, namespace).map(|()| namespace)
+/// Where a reference points, if it may.
+pub(super) fn namespace_of<'a>(
+    job: &'a Job<'_>,
+    field: &str,
+    named: Option<&'a String>,
+) -> Result<&'a str, Problem> {
+    let (field, namespace) = (format!("{field}.namespace"), given(named).unwrap_or(job.namespace));
+    if job.is_tenants && namespace != job.namespace {
+        return Err(Problem::invalid(&field, "an Addon cannot refer to another namespace"));
     }
+    check_namespace(&field, namespace).map(|()| namespace)
+}
 
-    pub(super) fn read(
-        &self,
-        field: &str,
-        kind: Holder,
-        name: &str,
-        namespace: Option<&String>,
-        context: &Context,
-    ) -> Result<Option<Data>, Problem> {
-        let namespace = self.namespace_of(field, namespace)?;
-        let found = context.get("v1", &format!("{kind:?}"), Some(namespace), name);
-        let Some(object) = found.map_err(|it| it.reworded(|cause| format!("{field}: {cause}")))? else {
-            return Ok(None);
-        };
-        let mut data = Data::new();
-        // `stringData` is only in objects that stand in for live ones.
-        for (map, is_encoded) in
-            [("data", kind == Holder::Secret), ("binaryData", true), ("stringData", false)]
-        {
-            for (key, value) in object.body()[map].as_object().into_iter().flatten() {
-                let text = value.as_str().unwrap_or_default();
-                data.insert(
-                    key.clone(),
-                    if is_encoded { STANDARD.decode(text).unwrap_or_default() } else { text.into() },
-                );
-            }
+pub(super) fn read(
+    job: &Job<'_>,
+    field: &str,
+    kind: Holder,
+    name: &str,
+    namespace: Option<&String>,
+    context: &Context,
+) -> Result<Option<Data>, Problem> {
+    let namespace = namespace_of(job, field, namespace)?;
+    let found = context.get("v1", &format!("{kind:?}"), Some(namespace), name);
+    let Some(object) = found.map_err(|it| it.reworded(|cause| format!("{field}: {cause}")))? else {
+        return Ok(None);
+    };
+    let mut data = Data::new();
+    // `stringData` is only in objects that stand in for live ones.
+    for (map, is_encoded) in [("data", kind == Holder::Secret), ("binaryData", true), ("stringData", false)] {
+        for (key, value) in object.body()[map].as_object().into_iter().flatten() {
+            let text = value.as_str().unwrap_or_default();
+            data.insert(
+                key.clone(),
+                if is_encoded { STANDARD.decode(text).unwrap_or_default() } else { text.into() },
+            );
         }
-        Ok(Some(data))
     }
+    Ok(Some(data))
+}
 
-    pub(super) fn need(
-        &self,
-        field: &str,
-        kind: Holder,
-        name: &str,
-        namespace: Option<&String>,
-        context: &Context,
-    ) -> Result<Data, Problem> {
-        let absent = || {
-            missing(
-                field,
-                &format!("there is no {kind:?} {}/{name}", given(namespace).unwrap_or(self.namespace)),
-            )
-        };
-        self.read(field, kind, name, namespace, context)?.ok_or_else(absent)
-    }
+pub(super) fn need(
+    job: &Job<'_>,
+    field: &str,
+    kind: Holder,
+    name: &str,
+    namespace: Option<&String>,
+    context: &Context,
+) -> Result<Data, Problem> {
+    let absent = || {
+        missing(field, &format!("there is no {kind:?} {}/{name}", given(namespace).unwrap_or(job.namespace)))
+    };
+    read(job, field, kind, name, namespace, context)?.ok_or_else(absent)
 }

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use parrel_engine::Problem;
+use parrel_engine::{Cause, Problem};
 use parrel_kustomize::{FILE_NAMES, Package};
 use parrel_source::{Depth, Directories, File};
 
-use crate::sources::{self, MISSING};
+use crate::sources;
 
 pub enum Tree<'a> {
     Text(&'a str),
@@ -80,9 +80,11 @@ impl Tree<'_> {
         };
         let found: Vec<_> = files.iter().filter_map(within).collect();
         if found.is_empty() {
-            return Err(
-                Problem::new(MISSING, format!("{field}: the source has nothing at {path:?}")).retry_slowly()
-            );
+            return Err(Problem::of(
+                Cause::SourceMissing,
+                format!("{field}: the source has nothing at {path:?}"),
+            )
+            .retry_slowly());
         }
         Ok(found)
     }

@@ -5,7 +5,7 @@ use parrel_helm::Values;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Job,
+    Job, references,
     references::missing,
     spec::{Holder, ValuesFrom},
 };
@@ -13,39 +13,37 @@ use crate::given;
 
 const DEEPEST: usize = 100;
 
-impl Job<'_> {
-    /// Also returns those that came from Secrets.
-    pub(super) fn values(&self, context: &Context) -> Result<(Value, Value), Problem> {
-        let (mut values, mut secrets) = (Values::default(), Vec::new());
-        for (index, from) in self.spec.values_from.iter().enumerate() {
-            let more = self.values_from(&format!("spec.valuesFrom[{index}]"), from, context)?;
-            secrets.extend((from.kind == Holder::Secret).then(|| more.clone().into_json()));
-            values.merge(more);
-        }
-        values.merge(Values::from_json(json!(self.spec.values)));
-        let Value::Object(values) = values.into_json() else { return Ok((json!({}), secrets.into())) };
-        Ok((with_nulls(values, &self.spec.unset)?, secrets.into()))
+/// Also returns those that came from Secrets.
+pub(super) fn values(job: &Job<'_>, context: &Context) -> Result<(Value, Value), Problem> {
+    let (mut values, mut secrets) = (Values::default(), Vec::new());
+    for (index, from) in job.spec.values_from.iter().enumerate() {
+        let more = values_from(job, &format!("spec.valuesFrom[{index}]"), from, context)?;
+        secrets.extend((from.kind == Holder::Secret).then(|| more.clone().into_json()));
+        values.merge(more);
     }
+    values.merge(Values::from_json(json!(job.spec.values)));
+    let Value::Object(values) = values.into_json() else { return Ok((json!({}), secrets.into())) };
+    Ok((with_nulls(values, &job.spec.unset)?, secrets.into()))
+}
 
-    fn values_from(&self, field: &str, from: &ValuesFrom, context: &Context) -> Result<Values, Problem> {
-        let ValuesFrom { kind, name, namespace, key, target_path, optional } = from;
-        let (key, mut values) = (given(key.as_ref()).unwrap_or("values.yaml"), Values::default());
-        let data = if *optional {
-            self.read(field, *kind, name, namespace.as_ref(), context)?.unwrap_or_default()
-        } else {
-            self.need(field, *kind, name, namespace.as_ref(), context)?
-        };
-        let read = match (data.get(key), given(target_path.as_ref())) {
-            (None, _) if *optional => Ok(()),
-            (None, _) => return Err(missing(field, &format!("{kind:?} {name} has no key {key}"))),
-            (Some(bytes), None) => values.merge_file(&format!("{kind:?} {name}, {key}"), bytes),
-            (Some(_), Some(path)) if path.contains('=') => {
-                return Err(Problem::invalid(field, "targetPath may not have ="));
-            }
-            (Some(bytes), Some(path)) => values.set_file(&format!("{path}=text"), |_| Ok(bytes.clone())),
-        };
-        read.map(|()| values).map_err(|error| Problem::invalid(field, error))
-    }
+fn values_from(job: &Job<'_>, field: &str, from: &ValuesFrom, context: &Context) -> Result<Values, Problem> {
+    let ValuesFrom { kind, name, namespace, key, target_path, optional } = from;
+    let (key, mut values) = (given(key.as_ref()).unwrap_or("values.yaml"), Values::default());
+    let data = if *optional {
+        references::read(job, field, *kind, name, namespace.as_ref(), context)?.unwrap_or_default()
+    } else {
+        references::need(job, field, *kind, name, namespace.as_ref(), context)?
+    };
+    let read = match (data.get(key), given(target_path.as_ref())) {
+        (None, _) if *optional => Ok(()),
+        (None, _) => return Err(missing(field, &format!("{kind:?} {name} has no key {key}"))),
+        (Some(bytes), None) => values.merge_file(&format!("{kind:?} {name}, {key}"), bytes),
+        (Some(_), Some(path)) if path.contains('=') => {
+            return Err(Problem::invalid(field, "targetPath may not have ="));
+        }
+        (Some(bytes), Some(path)) => values.set_file(&format!("{path}=text"), |_| Ok(bytes.clone())),
+    };
+    read.map(|()| values).map_err(|error| Problem::invalid(field, error))
 }
 
 pub fn with_nulls(mut values: Map<String, Value>, paths: &[String]) -> Result<Value, Problem> {

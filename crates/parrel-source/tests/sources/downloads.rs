@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use parrel_source::{Address, Downloader, Error, Fault, Limits};
+use parrel_source::{Access, Address, Error, Fault, Fetcher, Limits};
 use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyDer};
 
 /// Of `hello`.
@@ -57,10 +57,12 @@ impl Server {
         server
     }
 
-    fn downloader(&self, cache: Option<&Path>, time: Duration) -> Downloader {
+    fn downloader(&self, cache: Option<&Path>, time: Duration) -> (Fetcher, Access) {
         let mut limits = Limits::default();
         (limits.bytes, limits.time, limits.pause) = (1000, time, Duration::from_millis(1));
-        Downloader::new(cache.map(Into::into), limits).trusting(self.certificate.as_bytes()).unwrap()
+        let mut access = Access::default();
+        access.authorities = Some(self.certificate.clone().into());
+        (Fetcher::new(cache.map(Into::into), limits), access)
     }
 
     fn address(&self, path: &str) -> Address {
@@ -95,9 +97,9 @@ fn answer(stream: &mut impl Write, path: &str, earlier: usize) -> std::io::Resul
     stream.flush()
 }
 
-fn get(downloader: &Downloader, address: &Address) -> Result<String, Error> {
+fn get((fetcher, access): &(Fetcher, Access), address: &Address) -> Result<String, Error> {
     let text = |file: &parrel_source::File| String::from_utf8(file.bytes.clone());
-    downloader.get(address, text).map(Result::unwrap)
+    fetcher.file(address, access, text).map(Result::unwrap)
 }
 
 const AMPLE: Duration = Duration::from_mins(1);
@@ -180,13 +182,33 @@ fn only_what_cannot_change_is_cached_and_many_askers_cause_one_download() {
 #[test]
 fn what_cannot_be_read_is_not_cached() {
     let (server, cache) = (Server::start(), tempfile::tempdir().unwrap());
-    let (downloader, address) =
+    let ((fetcher, access), address) =
         (server.downloader(Some(cache.path()), AMPLE), server.address("/portal").of_release());
     let read = || {
-        downloader
-            .get(&address, |file| if file.bytes == b"hello" { Ok(()) } else { Err("nonsense") })
+        fetcher
+            .file(&address, &access, |file| if file.bytes == b"hello" { Ok(()) } else { Err("nonsense") })
             .unwrap()
     };
     assert_eq!([read(), read(), read()], [Err("nonsense"), Ok(()), Ok(())]);
     assert_eq!(server.requests(), 2);
+}
+
+#[test]
+fn a_mirror_is_filled_with_what_could_be_read_and_then_stands_in_for_the_server() {
+    let (server, mirror) = (Server::start(), tempfile::tempdir().unwrap());
+    let (fetcher, access) = server.downloader(None, AMPLE);
+    let filling = (fetcher.filling_mirror(mirror.path().into()), access);
+    let (portal, pinned) = (server.address("/portal"), server.address(&format!("/hello#sha256={DIGEST}")));
+    assert_eq!(filling.0.file(&portal, &filling.1, |_| Err::<(), _>("nonsense")).unwrap(), Err("nonsense"));
+    let addresses = [server.address("/hello?a"), server.address("/moved").of_release(), pinned];
+    for address in &addresses {
+        assert_eq!(get(&filling, address).unwrap(), "hello");
+    }
+
+    let (fetcher, access) = server.downloader(None, AMPLE);
+    let (serving, before) = ((fetcher.from_mirror(mirror.path().into()), access), server.requests());
+    for address in &addresses {
+        assert_eq!(get(&serving, address).unwrap(), "hello");
+    }
+    assert_eq!((get(&serving, &portal).unwrap_err().fault(), server.requests()), (Fault::Missing, before));
 }

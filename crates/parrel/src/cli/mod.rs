@@ -24,7 +24,7 @@ use std::{
 use catalog::Catalog;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    apply, bundle, control, diff, history, image, import, install, kustomize, manifests, mirror, render, run,
+    apply, bundle, control, diff, history, image, install, kustomize, manifests, mirror, render, run,
     scaffold, status, template, test, uninstall,
 };
 
@@ -81,7 +81,8 @@ enum Command {
     Create(scaffold::Create),
     /// Print a resource for what another tool installed
     #[command(subcommand)]
-    Import(import::Import),
+    #[cfg(feature = "kinds")]
+    Import(commands::import::Import),
     /// Download what resources need, for an air gap, and list their images
     Mirror(mirror::Args),
     /// Build the operator's container image, with no Docker, and print its digest
@@ -158,7 +159,8 @@ fn execute(command: Command, program: &Program, project: Option<&Path>) -> anyho
         Command::Status(args) => block_on(status::status(args, &catalog()?)),
         Command::History(args) => block_on(history::history(args, &catalog()?)),
         Command::Control(command) => block_on(control::control(command, &catalog()?)),
-        Command::Import(command) => block_on(import::import(command, &catalog()?)),
+        #[cfg(feature = "kinds")]
+        Command::Import(command) => block_on(commands::import::import(command, &catalog()?)),
         #[cfg(all(feature = "kinds", feature = "sandbox"))]
         Command::Demo => block_on(demo::demo()),
         #[cfg(feature = "sandbox")]

@@ -151,7 +151,7 @@ async fn a_template_error_quotes_no_secret() {
     let message = test
         .stalled(&submit(&test, json!({"auth": {"rootPassword": "hunter2"}})).await, "InvalidChart")
         .await;
-    assert_has(&message, &["app/templates/a.yaml", "refused [***] [***] [***] [***]"]);
+    assert_has(&message, &["app/templates/a.yaml", &format!("refused{}", " [[redacted]]".repeat(4))]);
 }
 
 /// Go counts a certificate's days in nanoseconds, which wrap. This many make it last 9 seconds.

@@ -4,6 +4,10 @@ use std::{
     io::{BufRead, BufReader},
     path::Path,
     process::Stdio,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use parrel_sandbox::Options;
@@ -12,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::{
     fixtures::{config_map, podinfo, service, widget, widget_crd},
-    harness::{Test, assert_has, objects, parrel, run},
+    harness::{Test, assert_has, objects, parrel, run, web},
 };
 
 #[tokio::test]
@@ -179,4 +183,41 @@ async fn sandbox_prints_a_kubeconfig_that_works_and_is_gone_after_ctrl_c() {
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
     assert!(child.wait().unwrap().success());
     assert_eq!((listed, kubeconfig.exists()), (Ok(String::new()), false));
+}
+
+#[test]
+fn a_kind_of_the_same_name_in_another_group_is_not_ours() {
+    let render = |input: &str| objects(&run(parrel().args(["render", "-f", "-"]), input).unwrap());
+    let ours = podinfo("a", "a", json!({})).to_string();
+    let theirs = "{apiVersion: example.com/v1, kind: ClusterAddon, metadata: {name: a}, spec: {theirs: 1}}";
+    assert_eq!(render(&format!("{theirs}\n---\n{ours}")), render(&ours));
+}
+
+#[test]
+fn a_mirror_stands_in_for_the_urls_in_a_spec_and_for_a_channels_server() {
+    let (mirror, requests) = (tempfile::tempdir().unwrap(), Arc::new(AtomicUsize::new(0)));
+    let counted = requests.clone();
+    let server = web::serve(move |path| {
+        counted.fetch_add(1, Ordering::SeqCst);
+        let file = match path {
+            "serving.yaml" => Some(config_map("mine", "1")),
+            "channels/stable" => Some("manifests: [{version: 1.12.0}]".into()),
+            "channels/packages/coredns/1.12.0/manifest.yaml" => Some(config_map("from-the-channel", "1")),
+            _ => None,
+        };
+        file.map(String::into_bytes).into()
+    });
+    let resources = format!(
+        "{{apiVersion: operator.knative.dev/v1beta1, kind: KnativeServing, metadata: {{name: a, namespace: a}}, \
+         spec: {{version: '1.20', manifests: [{{URL: '{server}/serving.yaml'}}]}}}}\n---\n\
+         {{apiVersion: addons.x-k8s.io/v1alpha1, kind: CoreDNS, metadata: {{name: a, namespace: kube-system}}, \
+         spec: {{dnsIP: 127.96.0.10, corefile: '.:53'}}}}"
+    );
+    let (directory, channel) = (mirror.path().to_str().unwrap(), format!("{server}/channels"));
+    let rest = ["-f", "-", "--knative-releases", &server, "--channel", &channel];
+    run(parrel().args(["mirror", directory]).args(rest), &resources).unwrap();
+    let filled = requests.load(Ordering::SeqCst);
+    let rendered = run(parrel().args(["render", "--mirror", directory]).args(rest), &resources).unwrap();
+    assert_has(&rendered, &["name: mine", "name: from-the-channel"]);
+    assert_eq!(requests.load(Ordering::SeqCst), filled);
 }

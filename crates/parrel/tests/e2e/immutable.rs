@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     fixtures::{config_map, deployment, job, service},
-    harness::{Test, assert_has, container, uid},
+    harness::{Test, assert_has, container, message, uid},
 };
 
 #[tokio::test]
@@ -69,6 +69,33 @@ async fn a_changed_selector_is_found_before_any_write() {
     test.delete(&test.at("Deployment", "web")).await;
     test.ready(&addon).await;
     assert_eq!(test.object_writes_since(mark).await, ["patch configmaps/a", "patch deployments/web"]);
+}
+
+#[tokio::test]
+async fn deleting_the_refused_objects_lets_the_change_go_ahead_though_they_are_several_and_masked() {
+    let test = Test::start().await;
+    let manifests = |selector: &str| {
+        let secret =
+            "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {user: postgres}}\n---\n";
+        let of = |name: &str| {
+            deployment(name, "db:1", "").replace(&format!("app: {name}"), &format!("app: {selector}{name}"))
+        };
+        secret.to_owned() + &of("postgres") + &of("web")
+    };
+    test.install(&manifests("")).await;
+    let (mark, addon) = (test.mark().await, test.addon(&manifests("new-")).await);
+    assert_has(
+        &test.stalled(&addon, "InvalidManifest").await,
+        &["/[redacted]: spec.selector", "/web: spec.selector"],
+    );
+
+    test.delete(&test.at("Deployment", "web")).await;
+    test.until(&addon, |live| message(live).contains("made again only with this change")).await;
+    test.delete(&test.at("Deployment", "postgres")).await;
+    test.ready(&addon).await;
+    let mut writes = test.object_writes_since(mark).await;
+    writes.sort();
+    assert_eq!(writes, ["patch deployments/postgres", "patch deployments/web"]);
 }
 
 #[tokio::test]

@@ -80,7 +80,7 @@ impl<'a, S: Sink<'a>> Parser<'a, S> {
         let start = self.scanner.mark();
         match token {
             Token::BlockScalar => {
-                let scalar = self.scanner.block_scalar(indent)?;
+                let scalar = super::scanner::block_scalar(&mut self.scanner, indent)?;
                 self.emit(Event::Scalar(scalar, properties), start)
             }
             Token::OpenSequence | Token::OpenMapping => {

@@ -18,75 +18,73 @@ static MAY_END_WORD: [bool; 256] = {
     table
 };
 
-impl<'a> Scanner<'a> {
-    /// Reads a plain scalar, which continues on lines indented by at least `indent`.
-    pub fn plain_scalar(&mut self, indent: usize) -> Result<Scalar<'a>, Error> {
-        let mut text = Cow::Borrowed(self.plain_line());
-        while self.break_at(0).is_some() {
-            let gap = self.plain_gap(indent)?;
-            let outdented = !self.in_flow && self.column() < indent;
-            if outdented || self.byte(0) == b'#' || self.at_document_marker() || self.ends_plain_word() {
-                self.in_indentation = true;
-                return Ok(Scalar { text, plain: true });
-            }
-            gap.fold(text.to_mut());
-            text.to_mut().push_str(self.plain_line());
+/// Reads a plain scalar, which continues on lines indented by at least `indent`.
+pub fn plain_scalar<'a>(scanner: &mut Scanner<'a>, indent: usize) -> Result<Scalar<'a>, Error> {
+    let mut text = Cow::Borrowed(plain_line(scanner));
+    while scanner.break_at(0).is_some() {
+        let gap = plain_gap(scanner, indent)?;
+        let outdented = !scanner.in_flow && scanner.column() < indent;
+        if outdented || scanner.byte(0) == b'#' || scanner.at_document_marker() || ends_plain_word(scanner) {
+            scanner.in_indentation = true;
+            return Ok(Scalar { text, plain: true });
         }
-        self.in_indentation = false;
-        Ok(Scalar { text, plain: true })
+        gap.fold(text.to_mut());
+        text.to_mut().push_str(plain_line(scanner));
     }
+    scanner.in_indentation = false;
+    Ok(Scalar { text, plain: true })
+}
 
-    /// Takes the scalar's part of this line, and the blanks after it.
-    fn plain_line(&mut self) -> &'a str {
-        let start = self.offset;
-        let mut end = start;
-        loop {
-            let word = self.offset;
-            self.skip_plain_word();
-            if self.offset > word {
-                end = self.offset;
-            }
-            if !is_blank(self.byte(0)) {
-                break;
-            }
-            self.skip_blanks();
-            if self.byte(0) == b'#' {
-                break;
-            }
+/// Takes the scalar's part of this line, and the blanks after it.
+fn plain_line<'a>(scanner: &mut Scanner<'a>) -> &'a str {
+    let start = scanner.offset;
+    let mut end = start;
+    loop {
+        let word = scanner.offset;
+        skip_plain_word(scanner);
+        if scanner.offset > word {
+            end = scanner.offset;
         }
-        &self.text[start..end]
+        if !is_blank(scanner.byte(0)) {
+            break;
+        }
+        scanner.skip_blanks();
+        if scanner.byte(0) == b'#' {
+            break;
+        }
     }
+    &scanner.text[start..end]
+}
 
-    fn skip_plain_word(&mut self) {
-        loop {
-            self.skip_while(|byte| !MAY_END_WORD[usize::from(byte)]);
-            if self.ends_plain_word() {
-                return;
-            }
-            self.offset += 1;
+fn skip_plain_word(scanner: &mut Scanner<'_>) {
+    loop {
+        scanner.skip_while(|byte| !MAY_END_WORD[usize::from(byte)]);
+        if ends_plain_word(scanner) {
+            return;
         }
+        scanner.offset += 1;
     }
+}
 
-    #[inline]
-    fn ends_plain_word(&self) -> bool {
-        match self.byte(0) {
-            0 | b' ' | b'\t' | b'\n' => true,
-            b':' => self.ends_word(1),
-            b',' | b'?' | b'[' | b']' | b'{' | b'}' => self.in_flow,
-            _ => self.break_at(0).is_some(),
-        }
+#[inline]
+fn ends_plain_word(scanner: &Scanner<'_>) -> bool {
+    match scanner.byte(0) {
+        0 | b' ' | b'\t' | b'\n' => true,
+        b':' => scanner.ends_word(1),
+        b',' | b'?' | b'[' | b']' | b'{' | b'}' => scanner.in_flow,
+        _ => scanner.break_at(0).is_some(),
     }
+}
 
-    fn plain_gap(&mut self, indent: usize) -> Result<Gap, Error> {
-        let mut gap = Gap::default();
-        while let Some(line_break) = self.take_break() {
-            gap.push(line_break);
-            self.skip_spaces();
-            if self.byte(0) == b'\t' && self.column() < indent {
-                return Err(self.error(Problem::Tab));
-            }
-            self.skip_blanks();
+fn plain_gap(scanner: &mut Scanner<'_>, indent: usize) -> Result<Gap, Error> {
+    let mut gap = Gap::default();
+    while let Some(line_break) = scanner.take_break() {
+        gap.push(line_break);
+        scanner.skip_spaces();
+        if scanner.byte(0) == b'\t' && scanner.column() < indent {
+            return Err(scanner.error(Problem::Tab));
         }
-        Ok(gap)
+        scanner.skip_blanks();
     }
+    Ok(gap)
 }

@@ -19,6 +19,7 @@ pub fn add(library: &mut Library) {
         let original = text.lossy().into_owned();
         Version::parse(&original)
             .map(|version| Value::Object(Rc::new(Semver { version, original, is_pointer: true })))
+            .map_err(Failure::from)
     });
     library.add("semverCompare", |range: Text, version: Text| {
         Ok::<_, Failure>(Range::parse(&range.lossy())?.contains(&Version::parse(&version.lossy())?))
@@ -80,11 +81,11 @@ fn methods() -> &'static Library {
         });
         methods.add("SetPrerelease", |own: Own, names: Text| {
             let changed = Version { prerelease: names.lossy().into(), ..own.version.clone() };
-            Version::parse(&changed.to_string()).map(|version| own.changed(version))
+            Version::parse(&changed.to_string()).map(|version| own.changed(version)).map_err(Failure::from)
         });
         methods.add("SetMetadata", |own: Own, names: Text| {
             let changed = Version { metadata: names.lossy().into(), ..own.version.clone() };
-            Version::parse(&changed.to_string()).map(|version| own.changed(version))
+            Version::parse(&changed.to_string()).map(|version| own.changed(version)).map_err(Failure::from)
         });
         methods
     });

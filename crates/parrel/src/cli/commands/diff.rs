@@ -46,7 +46,10 @@ pub async fn diff(args: Args, catalog: &Catalog) -> anyhow::Result<ExitCode> {
     for mut object in objects.into_iter().filter(|object| !is_given(object)) {
         let subject = subject_of(&object);
         let Some(kind) = kind_of(&kinds, &object) else {
-            eprintln!("warning: {subject} is not of one of Parrel's kinds, and is skipped");
+            eprintln!(
+                "warning: {subject} is not of one of Parrel's kinds, and is skipped: its apiVersion is {}",
+                object.api_version()
+            );
             continue;
         };
         let namespace = object.namespace().unwrap_or(&cluster.namespace).to_owned();

@@ -1,19 +1,15 @@
 //! `parrel install`
 
 use anyhow::{Context, anyhow, ensure};
-use kube::api::{Patch, PatchParams};
-use parrel_engine::{inspect::rollout, install_crds};
+use parrel_engine::{Cause, Installer, Options, inspect::rollout, install_crds};
 use parrel_manifest::Object;
 
 use super::shipping::Description;
 use crate::cli::{
     catalog::Catalog,
-    cluster::explain,
     connection::Connection,
     installed::{Installed, Share, wait},
 };
-
-const FIELD_MANAGER: &str = "parrel-install";
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -49,18 +45,18 @@ pub async fn install(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
 
     installed.check_is_ours().await?;
     check_share(&installed, &objects).await?;
-    for object in &objects {
-        check_is_free(&installed, object).await?;
-    }
+    let mut options = Options::default();
+    (options.name, options.namespace) = (installed.installation.values.name.clone(), namespace.name().into());
+    let applier = Installer::new(config.clone(), &options)?;
+    check(&applier, &objects).await?;
     if installed.get("v1", "Namespace", namespace.name()).await?.is_none() {
-        apply(&installed, &namespace, false).await?;
-    }
-    for object in &objects {
-        apply(&installed, object, true).await?;
+        applier.apply(&namespace).await?;
+        // What is in a namespace can be judged only once that exists.
+        check(&applier, &objects).await?;
     }
     install_crds(config, &kinds).await?;
     for object in &objects {
-        apply(&installed, object, false).await?;
+        applier.apply(object).await?;
     }
     installed.prune(&objects).await?;
     if args.no_wait {
@@ -88,25 +84,14 @@ async fn check_share(installed: &Installed, objects: &[Object]) -> anyhow::Resul
     Ok(())
 }
 
-async fn check_is_free(installed: &Installed, object: &Object) -> anyhow::Result<()> {
-    let Some(live) = installed.get(object.api_version(), object.kind(), object.name()).await? else {
-        return Ok(());
-    };
-    let is_ours = ["app.kubernetes.io/name", "app.kubernetes.io/instance"]
-        .iter()
-        .all(|key| live["metadata"]["labels"][key].as_str() == object.label(key));
-    ensure!(is_ours, "{} exists and is not of this installation; give another --name", object.id());
+async fn check(applier: &Installer, objects: &[Object]) -> anyhow::Result<()> {
+    for object in objects {
+        applier.check(object).await.map_err(|problem| match problem.cause() {
+            Cause::OwnershipConflict => {
+                anyhow!("{} exists and is not of this installation; give another --name", object.id())
+            }
+            _ => problem.into(),
+        })?;
+    }
     Ok(())
-}
-
-async fn apply(installed: &Installed, object: &Object, dry_run: bool) -> anyhow::Result<()> {
-    let (api, patch) = (installed.api(object.api_version(), object.kind()), Patch::Apply(object.body()));
-    let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
-    let applied = api.patch(object.name(), &params, &patch).await.map_err(|error| match error {
-        kube::Error::Api(refusal) if refusal.code == 404 && object.group().contains('.') => {
-            anyhow!("the cluster does not serve {}", object.api_version())
-        }
-        error => explain(error),
-    });
-    applied.map(drop).with_context(|| object.id().to_string())
 }

@@ -6,8 +6,9 @@ use std::{
 };
 
 use anyhow::Context;
-use parrel_kustomize::{Build, Package};
-use parrel_source::{Access, Fetcher, Limits, Location};
+use parrel_kustomize::{Build, Package, RemoteSource};
+use parrel_sdk::sources::location_of;
+use parrel_source::{Access, Fetcher, Limits};
 
 use crate::cli::output;
 use crate::cli::settings::download_cache;
@@ -48,8 +49,10 @@ pub fn kustomize(args: &Args) -> anyhow::Result<()> {
         Restrictor::None => Build::new(&package).unrestricted(),
     };
     let fetcher = Fetcher::new(download_cache(args.cache_dir.clone()), Limits::default());
-    let download = |location: &Location| {
-        let files = fetcher.fetch(location, &Access::default()).and_then(|fetched| fetched.content.files());
+    let download = |source: &RemoteSource| {
+        let files = fetcher
+            .fetch(&location_of(source), &Access::default())
+            .and_then(|fetched| fetched.content.files());
         Ok(files
             .map_err(|error| error.to_string())?
             .into_iter()

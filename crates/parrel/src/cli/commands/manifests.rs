@@ -36,7 +36,7 @@ pub fn manifests(args: &Args, catalog: &Catalog) -> anyhow::Result<()> {
     // Also for a chart, so that none is written whose values it would refuse.
     let mut objects = installation.objects()?;
     if let Some(directory) = &args.kustomize {
-        return Ok(installation.layout()?.write(directory)?);
+        return Ok(parrel_ship::layout(&installation)?.write(directory)?);
     }
     if let Some(directory) = &args.chart {
         return Ok(installation.chart().write(directory)?);

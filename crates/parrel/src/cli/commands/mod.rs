@@ -6,6 +6,7 @@ pub mod control;
 pub mod diff;
 pub mod history;
 pub mod image;
+#[cfg(feature = "kinds")]
 pub mod import;
 pub mod install;
 pub mod kustomize;
@@ -47,9 +48,12 @@ impl Files {
 }
 
 /// A kind by its name or its plural, in any case.
+/// `name` is a kind or its plural, and may have the group after a dot.
 pub fn find_kind<'a>(kinds: &'a [AnyKind], name: &str) -> anyhow::Result<&'a AnyKind> {
+    let (word, group) = name.split_once('.').map_or((name, None), |(word, group)| (word, Some(group)));
     let is_named = |kind: &&AnyKind| {
-        [kind.api().kind(), kind.api().plural()].iter().any(|known| known.eq_ignore_ascii_case(name))
+        [kind.api().kind(), kind.api().plural()].iter().any(|known| known.eq_ignore_ascii_case(word))
+            && group.is_none_or(|group| group == kind.api().group())
     };
     kinds
         .iter()
@@ -62,7 +66,7 @@ pub fn kind_names(kinds: &[AnyKind]) -> String {
 }
 
 pub fn kind_of<'a>(kinds: &'a [AnyKind], object: &Object) -> Option<&'a AnyKind> {
-    kinds.iter().find(|kind| kind.api().kind() == object.kind())
+    kinds.iter().find(|kind| object.is(kind.api().group(), kind.api().kind()))
 }
 
 pub fn subject_of(object: &Object) -> String {

@@ -62,7 +62,10 @@ impl Input {
         for resource in resources {
             let subject = subject_of(&resource);
             let Some(kind) = kind_of(kinds, &resource) else {
-                eprintln!("warning: {subject} is not of one of Parrel's kinds, and is skipped");
+                eprintln!(
+                    "warning: {subject} is not of one of Parrel's kinds, and is skipped: its apiVersion is {}",
+                    resource.api_version()
+                );
                 continue;
             };
             let rendered = kind.render(&resource, &facts).context(subject)?;

@@ -58,9 +58,11 @@ pub async fn uninstall(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
     for kind in &installed.installation.product.kinds {
         wait(patience, async || release(&installed, kind, kind.api().kind(), &others).await).await?;
     }
-    if catalog.project().is_err() {
-        for kind in defined_kinds(&installed).await? {
-            wait(patience, async || release(&installed, &kind, "AddonKind", &others).await).await?;
+    for definer in
+        installed.installation.product.kinds.iter().map(AnyKind::api).filter(|api| api.defines_kinds())
+    {
+        for kind in defined_kinds(&installed, definer.kind()).await? {
+            wait(patience, async || release(&installed, &kind, definer.kind(), &others).await).await?;
         }
     }
     for kind in &doomed {
@@ -82,15 +84,15 @@ pub async fn uninstall(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Those that `AddonKind` resources define.
-async fn defined_kinds(installed: &Installed) -> anyhow::Result<Vec<AnyKind>> {
-    let (crds, mut defined) = (installed.api(CRD.0, CRD.1), Vec::new());
+/// The kinds whose CRDs belong to a resource of the kind `definer`.
+async fn defined_kinds(installed: &Installed, definer: &str) -> anyhow::Result<Vec<AnyKind>> {
+    let (crds, mut kinds) = (installed.api(CRD.0, CRD.1), Vec::new());
     for kind in discovered::kinds(&installed.client).await? {
         let crd = crds.get_metadata_opt(&kind.api().crd_name()).await.map_err(explain)?;
         let owner = crd.and_then(|it| it.metadata.annotations?.remove(names::OWNER));
-        defined.extend(owner.is_some_and(|it| it.starts_with("AddonKind ")).then_some(kind));
+        kinds.extend(owner.is_some_and(|it| it.split(' ').next() == Some(definer)).then_some(kind));
     }
-    Ok(defined)
+    Ok(kinds)
 }
 
 /// The Deployment itself goes last, so that an uninstall that was cut off can be run again.

@@ -409,7 +409,7 @@ pub fn repository() -> PathBuf {
 pub fn shared(path: &str) -> Option<PathBuf> {
     let path = repository().parent().unwrap().join("shared").join(path);
     let lack = format!("{} is missing", path.display());
-    needed(Some(path), &lack)
+    env::var_os("PARREL_TEST_WITHOUT_SHARED").map_or_else(|| needed(Some(path), &lack), |_| None)
 }
 
 /// The real helm, as a judge. Without it the test is skipped.

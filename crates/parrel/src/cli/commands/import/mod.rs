@@ -58,15 +58,8 @@ pub async fn import(Import::Helm(args): Import, catalog: &Catalog) -> anyhow::Re
         }
         json!({"path": path})
     };
-    let mut addon = json!({"apiVersion": "parrel.dev/v1alpha1", "metadata": {"name": name}, "spec": {"adopt": true, "source": source}});
-    if let Some(account) = &args.service_account {
-        (addon["kind"], addon["metadata"]["namespace"]) = ("Addon".into(), namespace.as_str().into());
-        addon["spec"]["serviceAccountName"] = account.as_str().into();
-    } else {
-        (addon["kind"], addon["spec"]["namespace"]) = ("ClusterAddon".into(), namespace.as_str().into());
-        // The name must be the only one in the cluster, so it may have to change; the release's must not.
-        addon["spec"]["releaseName"] = name.as_str().into();
-    }
+    let mut addon = parrel_kinds::adopting_addon(name, namespace, args.service_account.as_deref());
+    addon["spec"]["source"] = source;
     let (mut values, mut unset) = (release.config.clone(), Vec::new());
     take_nulls(&mut values, "", &mut unset);
     let secret = secrets::take(&mut values, &release).map(|secrets| {

@@ -1,0 +1,89 @@
+//! On whose behalf objects are read and written, and with which rights.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use parrel_manifest::ObjectId;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use crate::{
+    Api,
+    cluster::{CONCURRENCY, Client, Detail, Endpoint},
+    engine::Engine,
+    owner::{Owner, owner_of},
+};
+
+/// It lasts for one pass or one command.
+pub struct Access {
+    pub engine: Arc<Engine>,
+    /// This client has the operator's rights. It is for the resource itself, its record and its Events.
+    pub operator: Client,
+    /// This client is for the resource's objects and facts. For a tenant, it acts as the tenant's account.
+    pub actor: Client,
+    pub resource: ObjectId,
+    pub owner: Owner,
+    pub honours_ignore: bool,
+    pub(super) how_to_adopt: &'static str,
+    namespace_is_terminating: OnceCell<bool>,
+    /// Objects as the check read them, so that a write in the same pass need not read them again.
+    checked: Mutex<Vec<(ObjectId, Value)>>,
+}
+
+impl Access {
+    /// `api` is that of the resource's kind, if it has one.
+    pub fn new(engine: Arc<Engine>, client: Client, resource: &ObjectId, api: Option<&Api>) -> Self {
+        let has_controls = api.is_some_and(|api| api.controls_in_spec);
+        Self {
+            engine,
+            actor: client.keeping_warnings(),
+            operator: client,
+            resource: resource.clone(),
+            owner: owner_of(resource),
+            honours_ignore: api.is_some_and(|api| api.honours_ignore),
+            how_to_adopt: if has_controls {
+                "spec.adopt: true"
+            } else {
+                "the annotation parrel.dev/adopt: \"true\""
+            },
+            namespace_is_terminating: OnceCell::new(),
+            checked: Mutex::default(),
+        }
+    }
+
+    pub fn act_as(&mut self, account: Option<&str>) {
+        if let Some(account) = account {
+            self.actor = self.actor.impersonating(account);
+        }
+    }
+
+    /// Whether the resource is a tenant's, and its namespace is being deleted. In doubt, it is not.
+    pub async fn namespace_is_terminating(&self) -> bool {
+        let Some(name) = self.resource.namespace.as_ref().filter(|_| self.actor.is_impersonating()) else {
+            return false;
+        };
+        let ask = async {
+            let endpoint = Endpoint::collection("v1", "namespaces", None).join(name);
+            let namespace = self.operator.get(&endpoint, Detail::Metadata).await;
+            namespace.is_ok_and(|it| it.is_none_or(|it| it["metadata"]["deletionTimestamp"].is_string()))
+        };
+        *self.namespace_is_terminating.get_or_init(|| ask).await
+    }
+
+    /// The same, by what this pass has already asked.
+    pub fn namespace_was_terminating(&self) -> bool {
+        self.namespace_is_terminating.get() == Some(&true)
+    }
+
+    /// Only a few objects are kept: most changes are small, and a large one must not hold all its objects in memory.
+    pub(super) fn keep_checked(&self, id: &ObjectId, live: Value) {
+        let mut kept = self.checked.lock();
+        if kept.len() < CONCURRENCY {
+            kept.push((id.clone(), live));
+        }
+    }
+
+    pub(super) fn take_checked(&self, id: &ObjectId) -> Option<Value> {
+        self.checked.lock().extract_if(.., |(known, _)| known == id).next().map(|(_, live)| live)
+    }
+}

@@ -1,0 +1,271 @@
+//! The one way in which an object is read, found to be ours or not, and written or deleted.
+//!
+//! [`Applier::assess`] says what an object needs. [`Applier::rehearse`] then tries that as a dry run, and
+//! [`Applier::perform`] does it. Nothing here knows of revisions.
+
+mod access;
+mod claims;
+mod job;
+mod rehearse;
+mod remove;
+mod rivals;
+mod search;
+mod stored_data;
+mod write;
+
+pub use access::Access;
+use parrel_manifest::ObjectId;
+pub use rehearse::Rehearsal;
+pub use remove::{Removal, Remover};
+use rivals::Interest;
+pub use search::{find_owned, is_in_use};
+use serde_json::Value;
+pub use stored_data::stored_loss;
+pub use write::{Change, Written};
+
+use crate::{
+    Cause, Problem,
+    api::ApiError,
+    cluster::{Detail, Endpoint, Query},
+    fields::{Contest, Rules, Scaler, Update, scaler},
+    keep::is_marked_kept,
+    kind::{Controls, Drift},
+    names,
+    observation::Observations,
+    observe::Watches,
+    owner::{Listed, Ownership, names_resource, ownership},
+    plan::{Planned, Target},
+    record::Entry,
+};
+
+#[derive(Clone, Copy)]
+pub struct Applier<'a> {
+    pub access: &'a Access,
+    pub controls: &'a Controls,
+    pub watches: &'a Watches,
+}
+
+/// An object as it should be, with what is known of it.
+#[derive(Clone, Copy)]
+pub struct Desired<'a> {
+    pub planned: &'a Planned,
+    /// The inventory's entry for it, which may be of an earlier plan.
+    pub entry: Option<&'a Entry>,
+    /// The fields that another controller has won since the entry was written.
+    pub lost: &'a [Contest],
+}
+
+/// What it takes to make an object as it should be.
+pub enum Action<'a> {
+    Create,
+    /// The object is someone else's Namespace, or someone else's that is ignored. It is used and not written.
+    Borrow,
+    /// The object has the annotation that asks for this. It is ours, or would be by adoption.
+    LeaveAlone {
+        adopts: bool,
+    },
+    /// The object is ours, or becomes so. It may prove to need no write, or to need replacing.
+    Update(Box<Existing<'a>>),
+}
+
+/// A live object that we may write.
+pub struct Existing<'a> {
+    pub live: Value,
+    pub declared: Value,
+    rules: Rules<'a>,
+    resource: &'a ObjectId,
+}
+
+/// Why an object cannot be made as it should be.
+pub enum Refusal {
+    Server(ApiError),
+    Ours(Problem),
+}
+
+impl From<ApiError> for Refusal {
+    fn from(error: ApiError) -> Self {
+        Self::Server(error)
+    }
+}
+
+impl Refusal {
+    /// Whether the server found the object wrong in itself, by the schema that it has now.
+    pub fn is_invalid(&self) -> bool {
+        match self {
+            Self::Server(error) => error.is_invalid(),
+            Self::Ours(problem) => *problem.cause() == Cause::ImmutableField,
+        }
+    }
+
+    pub fn error(&self) -> Option<&ApiError> {
+        if let Self::Server(error) = self { Some(error) } else { None }
+    }
+
+    pub fn problem(self, planned: &Planned) -> Problem {
+        let problem = match self {
+            Self::Server(error) => error.problem(planned.subject()),
+            Self::Ours(problem) => problem,
+        };
+        problem.about(&planned.target.id)
+    }
+}
+
+impl<'a> Desired<'a> {
+    pub fn new(planned: &'a Planned, entry: Option<&'a Entry>) -> Self {
+        Self { planned, entry, lost: &[] }
+    }
+
+    fn target(self) -> &'a Target {
+        &self.planned.target
+    }
+}
+
+impl Existing<'_> {
+    pub fn adopts(&self) -> bool {
+        self.rules.adopting
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        !self.live["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    /// The update, which on adoption also cuts the object loose from its former owner.
+    fn update(&self) -> Update<'_> {
+        let mut update = Update::new(&self.declared, &self.live, &self.rules);
+        update.disown(|owner| {
+            names_resource(owner, &self.live, self.resource) || (self.adopts() && owner["controller"] == true)
+        });
+        update
+    }
+}
+
+impl<'a> Applier<'a> {
+    /// The object at a version that is served, whichever it was applied at.
+    pub fn endpoint(self, target: &Target) -> Endpoint {
+        let api_version = self.access.engine.discovery.living_version(&target.api_version, &target.id.kind);
+        Endpoint::collection(&api_version, &target.plural, target.id.namespace.as_deref())
+            .join(&target.id.name)
+    }
+
+    /// Starts to watch the types of these objects, and waits for their first lists.
+    pub async fn watch(self, targets: Vec<&Target>) -> Vec<Problem> {
+        self.watches.start(&self.access.engine.observer, targets).await
+    }
+
+    /// Reads the object, and corrects what the watch said of it.
+    pub async fn read(self, target: &Target) -> Result<Option<Value>, ApiError> {
+        let before = self.watches.get(&target.id);
+        let live = self.access.actor.get(&self.endpoint(target), Detail::Whole).await?;
+        match (self.watches.of(&target.id), &live, before) {
+            (Some(watch), Some(live), _) => drop(watch.note(live, self.access.owner)),
+            (Some(watch), None, Some(before)) => watch.forget(&target.id, &before.uid, self.access.owner),
+            _ => {}
+        }
+        Ok(live)
+    }
+
+    /// `live` is the object as it has just been read. It fails if that is not ours to write.
+    pub async fn assess(self, desired: Desired<'_>, live: Option<Value>) -> Result<Action<'a>, Refusal> {
+        let Some(live) = live else { return Ok(Action::Create) };
+        let (Desired { planned, entry, lost }, id) = (desired, &desired.target().id);
+        let is_ignored =
+            self.access.honours_ignore && live["metadata"]["annotations"][names::ADDON_IGNORE].is_string();
+        let adopts = match ownership(&live, &self.access.resource, entry.map_or(Listed::No, Entry::listed)) {
+            Ownership::Ours => false,
+            _ if planned.target.if_absent || is_ignored => return Ok(Action::Borrow),
+            other if self.may_take(planned, &live, &other).await.map_err(Refusal::Ours)? => true,
+            _ => return Ok(Action::Borrow),
+        };
+        if is_ignored {
+            return Ok(Action::LeaveAlone { adopts });
+        }
+        let declared = job::body(planned, entry, Some(&live));
+        let autoscaled = match scaler(&declared, &live) {
+            Scaler::Parrel => false,
+            Scaler::Autoscaler if entry.is_none_or(|entry| !entry.hints.doubts_autoscaler) => true,
+            Scaler::Autoscaler | Scaler::Other => self.is_autoscaled(id).await?,
+        };
+        let rules = Rules {
+            adopting: adopts,
+            ignored: self.controls.ignored(id),
+            conceded: entry.iter().flat_map(|entry| &entry.conceded).chain(lost).cloned().collect(),
+            autoscaled,
+            strict: self.controls.drift == Drift::Strict,
+        };
+        Ok(Action::Update(Box::new(Existing { live, declared, rules, resource: &self.access.resource })))
+    }
+
+    /// Whether an object that is not ours may be adopted. If it may not be used as it is either, that is a problem.
+    async fn may_take(self, planned: &Planned, live: &Value, ownership: &Ownership) -> Result<bool, Problem> {
+        let (id, may_adopt) = (&planned.target.id, self.controls.adopt || planned.may_adopt(live));
+        let how = self.access.how_to_adopt;
+        let cause = match ownership {
+            Ownership::Ours | Ownership::Inherited => return Ok(true),
+            Ownership::Foreign if may_adopt => return Ok(true),
+            Ownership::Foreign => {
+                format!("exists and was not made for this resource; set {how} to take it over")
+            }
+            Ownership::Rival { owner, name } => {
+                match rivals::interest(self.access, *owner, name, id).await? {
+                    // The kind would have liked to label the Namespace, but can live in it as it is.
+                    Interest::Wanted | Interest::Unknown
+                        if id.is("", "Namespace") && planned.may_adopt(live) =>
+                    {
+                        return Ok(false);
+                    }
+                    Interest::Wanted => format!("belongs to {name}"),
+                    Interest::Unknown => format!(
+                        "belongs to {name}, and this operator cannot tell whether that still wants it; if it does not, \
+                     remove the label and the annotation {}",
+                        names::OWNER
+                    ),
+                    Interest::Existence => return Ok(true),
+                    Interest::None if may_adopt => return Ok(true),
+                    Interest::None => {
+                        format!("belongs to {name}, which no longer wants it; set {how} to take it over")
+                    }
+                }
+            }
+        };
+        Err(Problem::of(Cause::OwnershipConflict, format!("{} {cause}", planned.subject())).retry_slowly())
+    }
+
+    /// Whether the object may be deleted and made again, now that the server has refused to change it. A Job cannot
+    /// be changed, so a changed one is always made again. A repair never does that.
+    fn may_replace(self, desired: Desired, existing: &Existing, refusal: &ApiError) -> bool {
+        let (target, live) = (desired.target(), &existing.live);
+        let applied = desired.entry.and_then(|entry| entry.applied.as_ref());
+        let is_repair = target.is_content_of(live)
+            || applied.is_some_and(|it| it.content == target.content && live["metadata"]["uid"] == *it.uid);
+        let is_allowed = desired.planned.is_replaceable || (self.controls.replace && !target.keep);
+        let is_expendable = is_allowed && !existing.adopts() && !is_marked_kept(live);
+        refusal.is_immutable() && (is_expendable || (target.is_job() && !is_repair))
+    }
+
+    async fn is_autoscaled(self, id: &ObjectId) -> Result<bool, ApiError> {
+        let autoscalers =
+            Endpoint::collection("autoscaling/v2", "horizontalpodautoscalers", id.namespace.as_deref());
+        let mut found = false;
+        let note = |autoscaler: Value| {
+            let target = &autoscaler["spec"]["scaleTargetRef"];
+            found |= target["kind"] == id.kind && target["name"] == id.name;
+        };
+        match self.access.actor.list(&autoscalers, &Query::default(), Detail::Whole, note).await {
+            Err(error) if !error.is_forbidden() => Err(error),
+            _ => Ok(found),
+        }
+    }
+}
+
+/// A body that creates the object, and is refused with a conflict if there is one. No object is at version 1.
+fn creation(mut declared: Value) -> Value {
+    declared["metadata"]["resourceVersion"] = "1".into();
+    declared
+}
+
+/// Where to send a declared body, which is of the plan's API version.
+fn declared_endpoint(target: &Target, body: &Value) -> Endpoint {
+    let metadata = &body["metadata"];
+    Endpoint::collection(&target.api_version, &target.plural, metadata["namespace"].as_str())
+        .join(metadata["name"].as_str().unwrap_or_default())
+}

@@ -1,0 +1,50 @@
+//! What all resources of one operator share.
+
+use std::sync::Arc;
+
+use crate::{
+    Options, Problem,
+    cluster::{Client, Discovery},
+    lifecycle::Dependencies,
+    metrics::Metrics,
+    observe::{Observer, Waker},
+    reservations::Reservations,
+    store::Store,
+};
+
+pub struct Engine {
+    /// The operator's namespace, which holds the records.
+    pub namespace: String,
+    /// The UID of that namespace. It is empty if we may not read it.
+    pub namespace_uid: Box<str>,
+    pub discovery: Arc<Discovery>,
+    pub observer: Observer,
+    pub store: Store,
+    pub reservations: Reservations,
+    pub dependencies: Dependencies,
+}
+
+impl Engine {
+    pub fn new(
+        namespace: &str,
+        namespace_uid: Box<str>,
+        discovery: Arc<Discovery>,
+        observer: Observer,
+        store: Store,
+    ) -> Arc<Self> {
+        let (reservations, dependencies) = Default::default();
+        let namespace = namespace.into();
+        Arc::new(Self { namespace, namespace_uid, discovery, observer, store, reservations, dependencies })
+    }
+
+    /// An engine for one command, which serves no resource and so is woken by nothing.
+    pub fn for_command(config: kube::Config, options: &Options) -> Result<(Arc<Self>, Client), Problem> {
+        let client = Client::new(config, Arc::new(Metrics::new()))
+            .map_err(|error| Problem::new("RequestFailed", format!("cannot set up a client: {error}")))?;
+        let discovery = Arc::new(Discovery::new(client.clone()));
+        let observer =
+            Observer::new(client.clone(), discovery.clone(), Waker::channel().0, options.watch_silence);
+        let store = Store::unlisted(&options.namespace);
+        Ok((Self::new(&options.namespace, "".into(), discovery, observer, store), client))
+    }
+}

@@ -1,0 +1,240 @@
+//! What a pass would do, and how things stand, found with reads and dry runs alone.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parrel_manifest::Object;
+use serde_json::Value;
+
+use super::{Action, Change, ObjectStatus, Preview, State, masking::mask};
+use crate::{
+    AnyKind, Cause, Problem,
+    apply::{self, Access, Applier, Desired, Refusal, Rehearsal, Removal, Remover, find_owned},
+    cluster::{Client, Detail, Endpoint, concurrently},
+    engine::Engine,
+    health::{Health, health},
+    journal::{Journal, Origin},
+    kind::Controls,
+    lifecycle::{
+        Snapshot,
+        arrival::{Arrival, Findings, Novelty, Precedents},
+    },
+    observation::Finish,
+    observe::Watches,
+    plan::{Planned, Staged},
+    reconcile::{Attempt, Planner, stays},
+    record::{Entry, Finding, Role},
+};
+
+/// One resource with its record, which is never saved from here.
+pub struct Reader {
+    access: Access,
+    kind: AnyKind,
+    resource: Snapshot,
+    controls: Controls,
+    /// None is ever started.
+    watches: Watches,
+    journal: Journal,
+    warnings: Vec<String>,
+}
+
+impl Reader {
+    pub async fn open(
+        engine: Arc<Engine>,
+        client: Client,
+        kind: AnyKind,
+        resource: &Value,
+    ) -> Result<Self, Problem> {
+        let resource = Snapshot::of(kind.api(), resource);
+        let access = Access::new(engine, client, &resource.id, Some(kind.api()));
+        let (controls, watches, mut warnings) = (Controls::default(), Watches::default(), Vec::new());
+        let mut journal = Journal::new(&resource.id);
+        match journal
+            .open(Applier { access: &access, controls: &controls, watches: &watches }, &resource)
+            .await
+        {
+            Err(problem) if *problem.cause() == Cause::Refused => {
+                journal.guess(find_owned(&access).await?);
+                let namespace = &access.engine.namespace;
+                warnings.push(format!(
+                    "the record in {namespace} cannot be read, so generated values show as changed"
+                ));
+            }
+            opened => opened?,
+        }
+        Ok(Self { access, kind, resource, controls, watches, journal, warnings })
+    }
+
+    fn applier(&self) -> Applier<'_> {
+        Applier { access: &self.access, controls: &self.controls, watches: &self.watches }
+    }
+
+    pub async fn objects(&self) -> Result<Vec<ObjectStatus>, Problem> {
+        let shown =
+            self.journal.inventory.iter().filter(|it| !matches!(it.role, Role::Borrowed | Role::Hook));
+        concurrently(shown.map(|entry| self.status_of(entry))).await.into_iter().collect()
+    }
+
+    async fn status_of(&self, entry: &Entry) -> Result<ObjectStatus, Problem> {
+        let id = entry.id();
+        let live = self.applier().read(&entry.target).await.map_err(|error| error.problem(id))?;
+        let (state, message) = match (entry.role, &live) {
+            (Role::Kept, _) => (State::Kept, String::new()),
+            (Role::Leftover, _) => (State::Obsolete, String::new()),
+            (_, None) if entry.finish.is_some() => (State::Healthy, "it ran, and has expired".into()),
+            (_, Some(live)) if entry.target.is_content_of(live) => match health(&id.group, &id.kind, live) {
+                Health::Healthy => (State::Healthy, String::new()),
+                Health::Waiting(message) => (State::Waiting, message),
+                Health::Failed(message) => (State::Failed, message),
+            },
+            _ => (State::Unapplied, String::new()),
+        };
+        Ok(ObjectStatus { id: id.clone(), state, message })
+    }
+
+    pub async fn preview(mut self, given: &[Object]) -> Result<Preview, Problem> {
+        let mut warnings = std::mem::take(&mut self.warnings);
+        if let Some(account) = &self.resource.account {
+            let accounts =
+                Endpoint::collection("v1", "serviceaccounts", self.resource.id.namespace.as_deref());
+            match self.access.operator.impersonating(account).probe(&accounts, "default").await {
+                Err(error) if error.is_impersonation_denied() => {
+                    warnings
+                        .push(format!("it is planned with your rights, since you may not act as {account}"));
+                }
+                _ => self.access.act_as(Some(account)),
+            }
+        }
+        self.controls = self.kind.controls(&self.resource.input())?;
+        if self.controls.suspend {
+            warnings.push("it is suspended, so nothing changes until it is resumed".into());
+        }
+        let planner = Planner::new(&self.access, &self.kind, &self.resource, &self.journal, &self.controls);
+        let planner = Arc::new(planner.for_preview(given));
+        let mut attempt = planner.clone().attempt().await?;
+        if self.journal.rejected.as_ref().is_some_and(|it| it.attempt == attempt.digest) {
+            warnings.push("this spec was rolled back, and is not applied again until it changes".into());
+        }
+        warnings.extend(attempt.staged.about.warnings.iter().cloned());
+        warnings.extend(attempt.staged.about.step.then(|| "this is the first of several steps".into()));
+        let mut preview = Preview { changes: Vec::new(), warnings, refusal: None };
+        if Precedents::of(&self.journal).novelty(attempt.staged.digest(), attempt.digest) != Novelty::New {
+            return Ok(preview);
+        }
+        let arrival = Arrival::new(&self.journal, &self.resource, &self.controls);
+        let findings = planner.check(&mut attempt, self.applier(), arrival).await;
+        let findings = findings.map_err(|problem| preview.refusal = Some(problem)).unwrap_or_default();
+        let Attempt { staged, remembered, digest, .. } = attempt;
+
+        let has_revision = self.journal.current().is_some();
+        let earlier = if has_revision { self.journal.plan(&self.access).await.ok() } else { None };
+        let mut secrets = staged.secrets();
+        secrets.join(&earlier.as_ref().map(|earlier| earlier.secrets()).unwrap_or_default());
+        for value in remembered.values().chain(self.journal.remembered.values()) {
+            match serde_json::from_str(value) {
+                Ok(Value::String(text)) => secrets.add(&text),
+                Ok(_) => {}
+                Err(_) => secrets.add(value),
+            }
+        }
+        preview.changes = self.writes(&staged, earlier.as_deref(), &findings).await?;
+        self.journal
+            .begin(staged, Origin { number: 0, attempt: digest, spec: digest, restores: None, moments: &[] });
+        preview.changes.extend(self.removals().await?);
+        mask(&mut preview.changes, secrets);
+        Ok(preview)
+    }
+
+    /// The hooks that would run, and the objects that would be written between them.
+    async fn writes(
+        &self,
+        staged: &Staged,
+        earlier: Option<&Staged>,
+        findings: &Findings,
+    ) -> Result<Vec<Change>, Problem> {
+        let arrival = Arrival::new(&self.journal, &self.resource, &self.controls);
+        let listed: HashMap<_, _> = self.journal.inventory.iter().map(|entry| (entry.id(), entry)).collect();
+        let has_run = arrival.changes_nothing(staged, findings);
+        let is_due = |Desired { planned: Planned { target, .. }, entry, .. }: &Desired| {
+            let was_done =
+                |entry: &Entry| entry.finish == Some(Finish::Succeeded) && entry.target.work == target.work;
+            let is_absent_job = target.is_job() && findings.get(&target.id) == Some(&Finding::Absent);
+            let has_expired = is_absent_job && (has_run || entry.is_some_and(was_done));
+            !has_expired && !entry.is_some_and(|entry| entry.is_settled_at(target))
+        };
+        let desired = staged.objects.iter().map(|it| Desired::new(it, listed.get(&it.target.id).copied()));
+        let each: Vec<_> = desired.filter(is_due).map(|it| change_of(it, self.applier(), earlier)).collect();
+        let objects = concurrently(each.into_iter()).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let moments = arrival.moments(staged, findings);
+        let hooks = |index: usize| {
+            let due = moments
+                .get(index)
+                .into_iter()
+                .flat_map(|moment| staged.hooks_at(*moment).map(move |it| (moment, it)));
+            due.map(|(moment, it)| {
+                Change::new(it.target.id.clone(), Action::RunHook).noting(moment.to_string())
+            })
+        };
+        Ok(hooks(0).chain(objects.into_iter().flatten()).chain(hooks(1)).collect())
+    }
+
+    /// What would become of the leftovers.
+    async fn removals(&self) -> Result<Vec<Change>, Problem> {
+        let (applier, mut changes) = (self.applier(), Vec::new());
+        let mut remover = Remover::new(applier, self.journal.wanted());
+        remover.prepare(self.journal.with_role(Role::Leftover).map(Entry::id).collect()).await?;
+        for entry in self.journal.with_role(Role::Leftover) {
+            let id = entry.id();
+            let Some(live) = applier.read(&entry.target).await.map_err(|error| error.problem(id))? else {
+                continue;
+            };
+            match remover.assess(entry, &live) {
+                Some(Removal::Forgotten) => {}
+                removal
+                    if matches!(removal, Some(Removal::Kept))
+                        || stays(entry, &self.journal, applier, false).await? =>
+                {
+                    changes.push(Change::new(id.clone(), Action::Keep));
+                }
+                _ => changes.push(Change { before: Some(live), ..Change::new(id.clone(), Action::Delete) }),
+            }
+        }
+        Ok(changes)
+    }
+}
+
+async fn change_of(
+    desired: Desired<'_>,
+    applier: Applier<'_>,
+    earlier: Option<&Staged>,
+) -> Result<Option<Change>, Problem> {
+    let (planned, target) = (desired.planned, &desired.planned.target);
+    let change = |action| Change::new(target.id.clone(), action);
+    let live = applier.read(target).await.map_err(|error| error.problem(planned.subject()))?;
+    let existing = match applier.assess(desired, live).await {
+        Ok(apply::Action::Create) => {
+            return Ok(Some(Change { after: Some(planned.body()), ..change(Action::Create) }));
+        }
+        Ok(apply::Action::Borrow | apply::Action::LeaveAlone { .. }) => return Ok(None),
+        Ok(apply::Action::Update(existing)) => existing,
+        Err(Refusal::Ours(problem)) => return Ok(Some(change(Action::Refuse).noting(problem.reason()))),
+        Err(refusal) => return Err(refusal.problem(planned)),
+    };
+    let action = if existing.adopts() { Action::Adopt } else { Action::Update };
+    let mut change = match applier.rehearse(desired, &existing, Detail::Whole).await {
+        Ok(Rehearsal::Nothing) => return Ok(None),
+        Ok(Rehearsal::Updates(after)) => Change { after: Some(after), ..change(action) },
+        Ok(Rehearsal::Replaces(fields)) => change(Action::Replace).noting(format!("immutable: {fields}")),
+        Ok(Rehearsal::Immutable(fields, _)) => change(Action::Refuse).noting(format!("immutable: {fields}")),
+        // The check says whether the change is refused. It may need only what an earlier stage brings.
+        Err(_) => change(action),
+    };
+    // With no answer from the server, what was declared before is the fairer match.
+    let declared = earlier
+        .filter(|_| change.after.is_none())
+        .and_then(|it| it.objects.iter().find(|it| it.target.id == target.id));
+    change.before = Some(declared.map_or(existing.live, Planned::body));
+    change.after.get_or_insert(existing.declared);
+    let template = |side: &Option<Value>| side.as_ref().map(|it| it["spec"]["template"].clone());
+    change.restarts = target.id.group == "apps" && template(&change.before) != template(&change.after);
+    Ok(Some(change))
+}

@@ -1,0 +1,226 @@
+//! Changes to a record's inventory.
+
+use std::collections::{HashMap, HashSet};
+
+use parrel_manifest::ObjectId;
+
+use super::Journal;
+use crate::{
+    api::builtin::is_scalable,
+    apply::{Change, Written},
+    digest::Digest,
+    lifecycle::{Observed, arrival::Findings},
+    observation::Finish,
+    plan::Staged,
+    record::{Applied, Entry, Finding, Hints, Role},
+};
+
+impl Journal {
+    /// Makes the plan's objects the wanted ones. What the plan drops stays in the inventory as left over.
+    pub(super) fn list_objects(&mut self, staged: &Staged, is_rollback: bool) {
+        let inventory = &mut self.record.inventory;
+        let mut earlier: HashMap<_, _> =
+            inventory.drain(..).map(|entry| (entry.id().clone(), entry)).collect();
+        for (target, uid) in &staged.inherited {
+            let (uid, content) = (uid.clone(), Digest::of_bytes(b""));
+            let applied = Applied {
+                uid,
+                content,
+                generation: 0,
+                fields: None,
+                residue: None,
+                tolerated: None,
+                work: None,
+            };
+            let entry = Entry { applied: Some(applied), ..Entry::new(target.clone(), Role::Leftover) };
+            earlier.entry(target.id.clone()).or_insert(entry);
+        }
+        for mut target in staged.objects.iter().map(|planned| planned.target.clone()) {
+            let before =
+                earlier.remove(&target.id).unwrap_or_else(|| Entry::new(target.clone(), Role::Wanted));
+            // A stored plan may be older than our knowledge that this Secret opens a volume.
+            target.keep |= is_rollback && before.target.keep && target.id.is("", "Secret");
+            let is_same = before.target.content == target.content
+                || (target.work.is_some() && before.target.work == target.work);
+            // Each Job of a revision that we go back to ran when that revision became healthy.
+            let has_run =
+                (is_same && before.finish == Some(Finish::Succeeded)) || (is_rollback && target.is_job());
+            let role =
+                if before.role == Role::Borrowed && target.if_absent { Role::Borrowed } else { Role::Wanted };
+            inventory.push(Entry {
+                target,
+                role,
+                finish: has_run.then_some(Finish::Succeeded),
+                written: false,
+                hints: Hints::default(),
+                ..before
+            });
+        }
+        for hook in staged.hooks.iter().map(|planned| &planned.target) {
+            earlier.remove(&hook.id);
+            if inventory.iter().all(|entry| *entry.id() != hook.id) {
+                inventory.push(Entry::new(hook.clone(), Role::Hook));
+            }
+        }
+        let mut dropped: Vec<_> =
+            earlier.into_values().filter(|entry| entry.role != Role::Borrowed).collect();
+        dropped.sort_by(|a, b| a.id().cmp(b.id()));
+        for entry in dropped {
+            let role = match entry.role {
+                Role::Kept => Role::Kept,
+                // A chart may render a hook on install alone, and go on using what it made.
+                Role::Hook if !entry.target.runs_to_an_end() => Role::Hook,
+                _ => Role::Leftover,
+            };
+            inventory.push(Entry { role, written: false, ..entry });
+        }
+        inventory.sort_by_key(|entry| entry.target.stage);
+    }
+
+    /// Takes in what the check of a new revision found. `has_run` says that the revision only describes what runs.
+    pub fn note_findings(&mut self, findings: &Findings, has_run: bool, observed: Observed) {
+        for entry in &mut self.record.inventory {
+            let has_failed = || {
+                observed.get(entry.id()).is_some_and(|it| it.unhealthy.as_ref().is_some_and(|it| it.failed))
+            };
+            match findings.get(entry.id()).copied() {
+                Some(Finding::Absent) if has_run && entry.target.is_job() => {
+                    entry.finish = Some(Finish::Succeeded);
+                }
+                finding @ Some(Finding::Absent | Finding::Unchecked) => entry.hints.finding = finding,
+                Some(Finding::Adoptable) => entry.adopted = true,
+                Some(Finding::Borrowed) => entry.role = Role::Borrowed,
+                Some(Finding::Ours | Finding::InPlace) | None => {
+                    entry.hints.reruns = entry.target.is_job() && has_failed();
+                }
+            }
+        }
+    }
+
+    /// Replaces what was found of these objects with what a later request has shown.
+    pub fn correct_findings(&mut self, mut findings: HashMap<ObjectId, Option<Finding>>) {
+        for entry in &mut self.record.inventory {
+            entry.hints.finding = findings.remove(entry.id()).unwrap_or(entry.hints.finding);
+        }
+    }
+
+    /// Takes from a plan with the same content what that content's digest does not cover.
+    pub(super) fn refresh_targets(&mut self, staged: &Staged) {
+        let mut has_changed = false;
+        let targets: HashMap<_, _> =
+            staged.stored().into_iter().map(|it| (&it.target.id, &it.target)).collect();
+        for entry in &mut self.record.inventory {
+            let Some(target) = targets.get(entry.id()).filter(|it| it.content == entry.target.content) else {
+                continue;
+            };
+            has_changed |= (target.keep && !entry.target.keep) || target.work != entry.target.work;
+            entry.target.keep |= target.keep;
+            entry.target.work = target.work;
+            if let Some(applied) = entry.applied.as_mut().filter(|it| it.content == target.content) {
+                applied.work = target.work;
+            }
+        }
+        self.changed_if(has_changed);
+    }
+
+    /// What an apply left is not saved for its own sake: after a restart, it takes only a read to learn it again.
+    pub fn note_written(&mut self, mut written: HashMap<ObjectId, Written>) {
+        let mut has_changed = false;
+        for entry in &mut self.record.inventory {
+            match written.remove(entry.id()) {
+                Some(Written::InPlace { applied, change, conceded }) => {
+                    has_changed |= entry.conceded != conceded;
+                    entry.written |= !entry.is_repaired_by_a_write();
+                    entry.finish.take_if(|_| matches!(change, Change::Created));
+                    (entry.applied, entry.conceded, entry.hints) =
+                        (Some(applied), conceded, Hints::default());
+                }
+                Some(Written::Borrowed) => (entry.role, has_changed) = (Role::Borrowed, true),
+                Some(Written::LeftAlone | Written::Terminating) | None => {}
+            }
+        }
+        self.changed_if(has_changed);
+    }
+
+    pub fn note_finishes(&mut self, mut finishes: HashMap<ObjectId, Finish>) {
+        self.changed_if(!finishes.is_empty());
+        for entry in self.record.inventory.iter_mut().filter(|entry| entry.target.is_job()) {
+            entry.finish = finishes.remove(entry.id()).or(entry.finish.take());
+        }
+    }
+
+    /// A borrowed Namespace that has gone is ours to create. Returns whether this was one.
+    pub fn stop_borrowing(&mut self, namespace: &str) -> bool {
+        let borrowed = self
+            .record
+            .inventory
+            .iter_mut()
+            .find(|it| it.role == Role::Borrowed && it.id().name == namespace);
+        let was_borrowed = borrowed.map(|entry| entry.role = Role::Wanted).is_some();
+        self.changed_if(was_borrowed);
+        was_borrowed
+    }
+
+    /// Has every object read and compared again.
+    pub fn doubt_objects(&mut self) {
+        self.record.inventory.iter_mut().flat_map(|entry| &mut entry.applied).for_each(|it| it.fields = None);
+    }
+
+    /// Has each workload looked at again, and its replicas taken back unless an autoscaler still targets it.
+    pub fn doubt_autoscalers(&mut self) {
+        for entry in self.record.inventory.iter_mut().filter(|it| is_scalable(&it.id().group, &it.id().kind))
+        {
+            entry.applied.iter_mut().for_each(|applied| applied.fields = None);
+            entry.hints.doubts_autoscaler = true;
+        }
+    }
+
+    /// Has the fields that were conceded to other controllers repaired again.
+    pub fn reopen_contests(&mut self) {
+        self.record.inventory.iter_mut().for_each(|entry| entry.conceded.clear());
+        self.changed_if(true);
+    }
+
+    /// Begins or goes on with an uninstall: the objects with this role are no longer wanted.
+    pub fn give_up(&mut self, role: Role) {
+        self.is_uninstalling = true;
+        self.record.inventory.retain(|entry| entry.role != Role::Borrowed);
+        self.record.inventory.iter_mut().filter(|it| it.role == role).for_each(|it| it.role = Role::Leftover);
+    }
+
+    /// Of the objects that are no longer wanted, keeps these and has all others pruned. `are_in_use` says that
+    /// they stay though the policy is `Purge`.
+    pub fn keep_only(&mut self, staying: &HashSet<ObjectId>, are_in_use: bool) {
+        let mut has_changed = false;
+        for entry in self.record.inventory.iter_mut().filter(|entry| entry.is_unwanted()) {
+            let role = if staying.contains(entry.id()) { Role::Kept } else { Role::Leftover };
+            entry.hints.is_in_use |= role == Role::Kept && are_in_use;
+            if role != entry.role {
+                (entry.role, has_changed) = (role, true);
+                entry.target.keep |= entry.adopted;
+            }
+        }
+        self.changed_if(has_changed && !self.is_uninstalling);
+    }
+
+    /// Keeps leftovers that the live cluster has shown to hold data.
+    pub fn spare(&mut self, spared: &HashSet<ObjectId>) {
+        self.changed_if(!spared.is_empty() && !self.is_uninstalling);
+        for entry in self.record.inventory.iter_mut().filter(|entry| spared.contains(entry.id())) {
+            (entry.role, entry.target.keep) = (Role::Kept, true);
+        }
+    }
+
+    pub fn forget(&mut self, picks: impl Fn(&Entry) -> bool) {
+        let before = self.inventory.len();
+        self.record.inventory.retain(|entry| !picks(entry));
+        self.changed_if(self.inventory.len() != before && !self.is_uninstalling);
+    }
+
+    /// Stands in for a record that may not be read, with the objects that the cluster shows to be the resource's.
+    pub fn guess(&mut self, found: Vec<Entry>) {
+        let wanted =
+            |it: Entry| if it.role == Role::Leftover { Entry { role: Role::Wanted, ..it } } else { it };
+        self.record.inventory = found.into_iter().map(wanted).collect();
+    }
+}

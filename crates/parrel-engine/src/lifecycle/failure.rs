@@ -1,0 +1,60 @@
+//! Whether the pending revision has arrived, has failed, or still has time.
+
+use std::time::Instant;
+
+use super::{Situation, hooks};
+use crate::{Cause, Problem, kind::Controls, problem::Retry};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// A write or a hook failed, and would fail again.
+    Refused(Problem),
+    /// An object that the revision wrote says that it has failed.
+    Unhealthy,
+    TimedOut,
+}
+
+pub fn has_arrived(at: &Situation) -> bool {
+    at.progress.problems.is_empty()
+        && !hooks::are_awaited(at.record)
+        && at.observed.are_all_healthy(at.record)
+}
+
+/// Time in which the API server was away says nothing about the revision.
+pub fn is_clock_stopped(at: &Situation) -> bool {
+    at.progress.has(&Cause::ServerUnavailable)
+}
+
+pub fn deadline(at: &Situation) -> Instant {
+    at.timers.rollout.filter(|_| !is_clock_stopped(at)).unwrap_or(at.now.instant) + at.controls.timeout()
+}
+
+/// Why the pending revision cannot succeed, once that is certain.
+pub fn failure(at: &Situation) -> Option<Failure> {
+    if let Some(wrong) = Problem::gravest(&at.progress.problems).filter(|it| it.retry() == Retry::Never) {
+        return Some(Failure::Refused(wrong));
+    }
+    // On the way back, a workload can still show the failure that we are leaving.
+    let has_failed = !at.record.is_rolling_back()
+        && at.observed.unhealthy(at.record).any(|(entry, unhealthy)| unhealthy.failed && entry.written);
+    if has_failed {
+        return Some(Failure::Unhealthy);
+    }
+    (deadline(at) <= at.now.instant).then_some(Failure::TimedOut)
+}
+
+impl Failure {
+    /// `waiting` says what the revision is waiting for.
+    pub fn explain(self, waiting: String, at: &Situation) -> Problem {
+        let cause = Problem::gravest(&at.progress.problems).map_or(waiting, |it| it.message().into());
+        match self {
+            Self::Refused(problem) => problem,
+            Self::Unhealthy => Problem::new("Failed", cause),
+            Self::TimedOut => Problem::of(Cause::TimedOut, timed_out(&cause, at.controls) + hooks::hint(at)),
+        }
+    }
+}
+
+pub fn timed_out(cause: &str, controls: &Controls) -> String {
+    format!("not healthy within {}: {cause}", controls.timeout_in_words())
+}

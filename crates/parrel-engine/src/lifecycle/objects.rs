@@ -1,0 +1,137 @@
+//! How each object stands, from the record and the watches alone.
+
+use std::sync::Arc;
+
+use parrel_manifest::ObjectId;
+use serde_json::Value;
+
+use crate::{
+    observation::{Finish, Observation, Observations, Unhealthy},
+    owner::Owner,
+    plan::Tier,
+    record::{Entry, Record},
+};
+
+/// What the watches show of one resource's objects.
+#[derive(Clone, Copy)]
+pub struct Observed<'a> {
+    pub seen: &'a dyn Observations,
+    pub owner: Owner,
+    /// Under `drift: Strict`, a field that was added by hand is drift.
+    pub is_strict: bool,
+    /// The kind leaves alone an object that has the annotation `addons.k8s.io/ignore`.
+    pub honours_ignore: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Healthy,
+    Unhealthy(Unhealthy),
+    /// The object is absent, or has another revision's content.
+    Unapplied,
+}
+
+/// What a wanted object needs when its stage has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Nothing,
+    /// It cannot be written yet, and later stages must wait for it.
+    Patience,
+    Write,
+}
+
+impl Observed<'_> {
+    pub fn get(self, id: &ObjectId) -> Option<Arc<Observation>> {
+        self.seen.get(id)
+    }
+
+    pub fn is_gone(self, id: &ObjectId) -> bool {
+        self.seen.is_listed(id) && self.get(id).is_none()
+    }
+
+    pub fn is_left_alone(self, entry: &Entry) -> bool {
+        self.honours_ignore && self.get(entry.id()).is_some_and(|seen| seen.is_ignored)
+    }
+
+    fn is_current(self, seen: &Observation, entry: &Entry) -> bool {
+        (seen.owner, seen.content) == (Some(self.owner), Some(entry.target.content))
+    }
+
+    /// Whether the watch shows the object as our last apply left it. If not, it takes a read to say more.
+    pub fn is_in_sync(self, entry: &Entry) -> bool {
+        let seen = self.get(entry.id());
+        // After a rollback, the Job that is there may be the one of the revision that failed.
+        let is_other_job = |seen: &Observation| {
+            let is_same_work =
+                entry.applied.as_ref().is_some_and(|it| it.work.is_some() && it.work == entry.target.work);
+            seen.content != Some(entry.target.content) && !entry.was_applied() && !is_same_work
+        };
+        if entry.finish.is_some() && seen.as_ref().is_none_or(|seen| seen.terminating || is_other_job(seen)) {
+            return true;
+        }
+        let (Some(seen), Some(applied)) = (seen, &entry.applied) else { return false };
+        if seen.terminating {
+            // Nothing can be done until it has gone, which the watch will tell.
+            return true;
+        }
+        !entry.hints.reruns
+            && entry.was_applied()
+            && !(seen.awaits_lifetime && entry.finish.is_some())
+            && self.is_current(&seen, entry)
+            && (&seen.uid, seen.generation, seen.fields) == (&applied.uid, applied.generation, applied.fields)
+            && (!self.is_strict || seen.hand_additions() == applied.tolerated)
+    }
+
+    pub fn need(self, entry: &Entry, record: &Record) -> Need {
+        let stage = entry.target.stage;
+        // A webhook's registration is not put back while it would only block requests.
+        let awaits_its_server = || {
+            Tier::Served.holds(stage)
+                && self.get(entry.id()).is_none()
+                && record.wanted().any(|other| other.target.needed_by == stage && !self.is_healthy(other))
+        };
+        match self.is_in_sync(entry) {
+            _ if self.is_left_alone(entry) => Need::Nothing,
+            true if entry.was_applied() || entry.finish.is_some() => Need::Nothing,
+            false if !awaits_its_server() => Need::Write,
+            _ => Need::Patience,
+        }
+    }
+
+    pub fn verdict(self, entry: &Entry) -> Verdict {
+        let seen = self.get(entry.id());
+        let seen =
+            seen.filter(|seen| seen.terminating || self.is_left_alone(entry) || self.is_current(seen, entry));
+        match (seen, &entry.finish) {
+            (_, Some(Finish::Succeeded)) => Verdict::Healthy,
+            _ if entry.hints.reruns => Verdict::Unapplied,
+            (Some(seen), _) => {
+                seen.unhealthy.as_deref().cloned().map_or(Verdict::Healthy, Verdict::Unhealthy)
+            }
+            (None, Some(Finish::Failed(message))) => {
+                Verdict::Unhealthy(Unhealthy { message: message.clone(), failed: true, pods: Value::Null })
+            }
+            (None, None) => Verdict::Unapplied,
+        }
+    }
+
+    pub fn is_healthy(self, entry: &Entry) -> bool {
+        matches!(self.verdict(entry), Verdict::Healthy)
+    }
+
+    pub fn are_all_healthy(self, record: &Record) -> bool {
+        record.wanted().all(|entry| self.is_healthy(entry))
+    }
+
+    /// Whether all the objects that this stage waits for are healthy.
+    pub fn may_begin(self, stage: u16, record: &Record) -> bool {
+        record.wanted().all(|entry| entry.target.needed_by > stage || self.is_healthy(entry))
+    }
+
+    pub fn unhealthy(self, record: &Record) -> impl Iterator<Item = (&Entry, Unhealthy)> {
+        record.wanted().filter_map(move |entry| match self.verdict(entry) {
+            Verdict::Unhealthy(unhealthy) => Some((entry, unhealthy)),
+            Verdict::Healthy | Verdict::Unapplied => None,
+        })
+    }
+}

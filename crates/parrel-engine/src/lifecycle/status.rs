@@ -1,0 +1,271 @@
+//! What status says.
+
+use parrel_manifest::ObjectId;
+use serde_json::{Map, Value, json};
+
+use super::{Decision, Situation, State, Verdict, failure::timed_out, hooks};
+use crate::{
+    AnyKind, Cause, Phase, Problem, Report,
+    kind::ObjectState,
+    names,
+    observation::Unhealthy,
+    problem::{Retry, count, first_few, shorten},
+    record::{Outcome, Rejection, Revision, Role},
+    status::{Condition, ForeignFields, PastRevision, Status, Unready},
+};
+
+const LONGEST_LIST: usize = 25;
+const LONGEST_KEPT_LIST: usize = 100;
+const LONGEST_MESSAGE: usize = 4096;
+
+/// The one thing that status says first.
+pub struct Summary {
+    pub phase: Phase,
+    pub reason: String,
+    pub message: String,
+    pub problem: Option<Problem>,
+}
+
+impl Summary {
+    fn new(phase: Phase, reason: &str, message: impl Into<String>) -> Self {
+        Self { phase, reason: reason.into(), message: message.into(), problem: None }
+    }
+
+    fn of(problem: Problem) -> Self {
+        let phase = if problem.retry() == Retry::Soon { Phase::Reconciling } else { Phase::Stalled };
+        Self {
+            phase,
+            reason: problem.reason().into(),
+            message: problem.message().into(),
+            problem: Some(problem),
+        }
+    }
+
+    fn conditions(&self) -> Vec<Condition> {
+        let message = shorten(&self.message, LONGEST_MESSAGE);
+        let ready = (self.phase != Phase::Suspended).then_some(self.phase == Phase::Ready);
+        let abnormal = |name, holds: bool| {
+            Condition::new(name, Some(holds), &self.reason, if holds { &message } else { "" })
+        };
+        vec![
+            Condition::new("Ready", ready, &self.reason, &message),
+            abnormal("Reconciling", matches!(self.phase, Phase::Reconciling | Phase::Uninstalling)),
+            abnormal("Stalled", self.phase == Phase::Stalled),
+        ]
+    }
+}
+
+/// The running hook and the unhealthy objects, which the resource is waiting for.
+pub fn waited_for(at: &Situation) -> Vec<(ObjectId, Unhealthy)> {
+    let objects = at.observed.unhealthy(at.record).filter(|_| !at.resource.deleting);
+    let objects = objects.map(|(entry, unhealthy)| (entry.id().clone(), unhealthy));
+    at.progress.running_hook.clone().into_iter().chain(objects).collect()
+}
+
+pub fn waiting_for(unready: &[Unready]) -> String {
+    if unready.is_empty() {
+        return "objects are being applied".into();
+    }
+    first_few(unready.iter().map(|unready| format!("{}: {}", unready.object, unready.message)), 3, "; ")
+}
+
+/// The problem that a person most needs to know of.
+fn gravest(at: &Situation) -> Option<Problem> {
+    at.decided.refusal().cloned().or_else(|| Problem::gravest(&at.progress.problems))
+}
+
+/// With the record in doubt there is nothing true to say, unless the doubt lasts. `is_young` says that the failures
+/// so far could be a hiccup.
+pub fn is_worth_telling(at: &Situation, is_young: bool) -> bool {
+    let is_released = at.resource.deleting && !at.resource.has_finalizer();
+    let is_passing = gravest(at).is_none_or(|problem| problem.retry() == Retry::Soon);
+    !(is_released || (at.is_record_in_doubt && is_young && is_passing))
+}
+
+pub fn summarize(at: &Situation, unready: &[Unready]) -> Summary {
+    let (waiting, problem, record) = (waiting_for(unready), gravest(at), at.record);
+    let reconciling = |reason| Summary::new(Phase::Reconciling, reason, waiting.clone());
+    let is_passing = problem.as_ref().is_none_or(|problem| problem.retry() == Retry::Soon);
+    let hitch = problem.as_ref().map_or(waiting.clone(), Problem::to_string);
+    match (at.state(), record.current(), problem) {
+        (State::Deleting, _, Some(problem)) if !is_passing || unready.is_empty() => Summary::of(problem),
+        (State::Deleting, ..) => Summary::new(Phase::Uninstalling, "Uninstalling", waiting),
+        (.., Some(refusal)) if at.decided.refusal().is_some() => Summary::of(refusal),
+        (State::Suspended, ..) => {
+            Summary::new(Phase::Suspended, "Suspended", "nothing is upgraded or repaired until it is resumed")
+        }
+        (_, Some(current), _) if let Some(rejected) = &record.rejected => {
+            of_rollback(current, rejected, &hitch)
+        }
+        (_, Some(Revision { outcome: Outcome::Failed(failure), .. }), _) if is_passing => {
+            let message =
+                if *failure.cause() == Cause::TimedOut { timed_out(&hitch, at.controls) } else { hitch };
+            Summary::of(Problem::of(failure.cause().clone(), message))
+        }
+        (.., Some(problem)) => Summary::of(problem),
+        (State::Healthy, Some(current), None) => match &current.about.hold {
+            _ if at.observed.unhealthy(record).any(|(_, it)| it.failed) => {
+                Summary::of(Problem::new("Failed", waiting))
+            }
+            _ if !at.observed.are_all_healthy(record) => reconciling("Degraded"),
+            _ if !at.progress.lingering.is_empty() => reconciling("Pruning"),
+            Some(hold) => Summary::of(hold.clone()),
+            None if current.about.step => reconciling("Progressing"),
+            None => {
+                let objects = count(record.wanted().count(), "object");
+                let message = format!("revision {} is healthy, with {objects}", current.number);
+                Summary::new(Phase::Ready, "Healthy", message)
+            }
+        },
+        _ => reconciling("Progressing"),
+    }
+}
+
+/// `hitch` is what keeps the rollback itself from becoming healthy.
+fn of_rollback(current: &Revision, Rejection { revision, cause, .. }: &Rejection, hitch: &str) -> Summary {
+    let good = current.restores.unwrap_or(current.number);
+    let failure = match cause.cause() {
+        Cause::Asked => cause.to_string(),
+        _ => format!("revision {revision} failed: {cause}"),
+    };
+    let stalled = |reason, message| Summary::of(Problem::new(reason, message));
+    match current.outcome {
+        Outcome::Pending => Summary::new(
+            Phase::Reconciling,
+            "RollingBack",
+            format!("going back to revision {good}; {failure}"),
+        ),
+        Outcome::Healthy => stalled("RolledBack", format!("went back to revision {good}; {failure}")),
+        Outcome::Failed(_) => stalled("RollbackFailed", format!("{failure}; going back failed too: {hitch}")),
+    }
+}
+
+/// A status that may be worth writing.
+pub struct Composed {
+    pub summary: Summary,
+    /// The whole status, with the kind's own fields. Nothing if what is stored should stay.
+    pub whole: Option<Value>,
+    /// It differs from what is stored in something that those who wait for the resource act on.
+    pub is_news: bool,
+}
+
+/// `unready` is what the resource [waits for](waited_for), in words.
+pub fn compose(at: &Situation, kind: &AnyKind, mut unready: Vec<Unready>) -> Composed {
+    unready.extend(at.progress.lingering.iter().cloned());
+    let (summary, stored) = (summarize(at, &unready), at.resource.status());
+    let previous: Status = serde_json::from_value(stored.clone()).unwrap_or_default();
+    let (record, current, no_notes) = (at.record, at.record.current(), Map::new());
+    let state = |entry| match at.observed.verdict(entry) {
+        Verdict::Healthy => ObjectState::Ready,
+        Verdict::Unhealthy(_) => ObjectState::Unready,
+        Verdict::Unapplied => ObjectState::Unapplied,
+    };
+    let (own_fields, own_conditions) = kind.status(&Report {
+        phase: summary.phase,
+        problem: summary.problem.as_ref(),
+        reached: record.reached(),
+        notes: current.map_or(&no_notes, |current| &current.about.notes),
+        objects: record.wanted().map(|entry| (entry.id(), state(entry))).collect(),
+    });
+
+    let mut conditions = summary.conditions();
+    conditions.extend(own_conditions);
+    conditions.extend(hooks::test_condition(at));
+    for condition in &mut conditions {
+        let unchanged =
+            previous.condition(&condition.name).filter(|before| before.status == condition.status);
+        let since = unchanged.and_then(|before| before.last_transition_time.clone());
+        condition.last_transition_time = since.or_else(|| Some(at.now.time.strftime("%FT%TZ").to_string()));
+        condition.observed_generation = Some(at.resource.generation);
+    }
+    unready.truncate(LONGEST_LIST);
+    let left_alone = record.wanted().filter(|entry| at.observed.is_left_alone(entry));
+    let left_alone =
+        left_alone.map(|entry| format!("{} is left alone, since it has {}", entry.id(), names::ADDON_IGNORE));
+    let warnings = left_alone.chain(current.iter().flat_map(|current| current.about.warnings.clone()));
+    let (additions, contested) = foreign_fields(at);
+    let status = Status {
+        conditions,
+        observed_generation: Some(at.resource.generation),
+        revision: current.map(|current| current.number).or(previous.revision),
+        objects: current.and_then(|_| record.wanted().count().try_into().ok()),
+        unready,
+        kept: record
+            .with_role(Role::Kept)
+            .take(LONGEST_KEPT_LIST)
+            .map(|entry| entry.id().to_string())
+            .collect(),
+        additions,
+        contested,
+        warnings: warnings.take(LONGEST_LIST).map(|warning| shorten(&warning, 500)).collect(),
+        last_handled_reconcile: at
+            .controls
+            .reconcile
+            .clone()
+            .or_else(|| previous.last_handled_reconcile.clone()),
+        last_handled_rollback: record.rollback.clone(),
+        pending: match &at.decided.decision {
+            Decision::AwaitingApproval(_, pending) => Some((**pending).clone()),
+            _ => None,
+        },
+        history: record.revisions.iter().map(past).collect(),
+    };
+    let mut whole = json!(status);
+    for (name, value) in own_fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        whole[name] = value.clone();
+    }
+    let is_under_way = previous.observed_generation == Some(at.resource.generation)
+        && at.decided.refusal().is_some_and(Problem::is_under_way);
+    let whole = Some(whole).filter(|whole| *whole != stored && !is_under_way);
+    Composed { summary, whole, is_news: headline(&status) != headline(&previous) }
+}
+
+/// The fields that others have added, and those that they have won.
+fn foreign_fields(at: &Situation) -> (Vec<ForeignFields>, Vec<ForeignFields>) {
+    let (mut additions, mut contested) = (Vec::new(), Vec::new());
+    for entry in at.record.wanted() {
+        let of = |manager: &str, fields| ForeignFields {
+            object: entry.id().to_string(),
+            manager: manager.into(),
+            fields,
+        };
+        contested
+            .extend(entry.conceded.iter().map(|contest| of(&contest.manager, vec![contest.field.clone()])));
+        // Out of sync, the watch may show an edit that is about to be undone.
+        let seen =
+            at.observed.get(entry.id()).filter(|_| at.controls.suspend || at.observed.is_in_sync(entry));
+        for addition in seen.iter().flat_map(|seen| &seen.additions) {
+            let added = addition
+                .fields
+                .iter()
+                .filter(|field| !entry.conceded.iter().any(|contest| contest.field == **field));
+            let fields: Vec<_> = added.take(LONGEST_LIST).cloned().collect();
+            additions.extend((!fields.is_empty()).then(|| of(&addition.manager, fields)));
+        }
+    }
+    additions.truncate(LONGEST_LIST);
+    contested.truncate(LONGEST_LIST);
+    (additions, contested)
+}
+
+fn past(revision: &Revision) -> PastRevision {
+    PastRevision {
+        revision: revision.number,
+        started: revision.started.strftime("%FT%TZ").to_string(),
+        outcome: match &revision.outcome {
+            Outcome::Pending => "Pending".into(),
+            Outcome::Healthy => "Healthy".into(),
+            Outcome::Failed(cause) => cause.reason().into(),
+        },
+        version: revision.about.version.clone(),
+        restores: revision.restores,
+    }
+}
+
+/// The part of status that someone who waits for the resource acts on.
+fn headline(status: &Status) -> impl PartialEq {
+    let conditions: Vec<_> =
+        status.conditions.iter().map(|condition| (&condition.status, &condition.reason)).collect();
+    let requests = (&status.last_handled_reconcile, &status.last_handled_rollback, &status.pending);
+    (conditions, status.observed_generation, status.revision, requests)
+}

@@ -1,0 +1,124 @@
+//! All that is kept of a managed object.
+
+use std::sync::Arc;
+
+use parrel_manifest::ObjectId;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    api::Version,
+    digest::Digest,
+    fields::{Addition, additions, applied_digest, is_person},
+    health::{Health, health, job_failure},
+    keep::is_marked_kept,
+    names,
+    owner::{Owner, labelled_owner},
+};
+
+/// The last view of each of a resource's objects. The watches give it, or a test does.
+pub trait Observations: Sync {
+    fn get(&self, id: &ObjectId) -> Option<Arc<Observation>>;
+
+    /// Whether the object's type has been listed, so that an object which is not seen does not exist.
+    fn is_listed(&self, id: &ObjectId) -> bool;
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
+pub struct Observation {
+    pub uid: Box<str>,
+    pub generation: i64,
+    pub owner: Option<Owner>,
+    /// What the content annotation says.
+    pub content: Option<Digest>,
+    /// The digest of our `managedFields` entry.
+    pub fields: Option<Digest>,
+    pub terminating: bool,
+    pub is_ignored: bool,
+    pub is_marked_kept: bool,
+    /// It is a Job that has not yet been given its `ttlSecondsAfterFinished`.
+    pub awaits_lifetime: bool,
+    pub unhealthy: Option<Box<Unhealthy>>,
+    pub additions: Box<[Addition]>,
+    pub finish: Option<Box<Finish>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unhealthy {
+    pub message: String,
+    pub failed: bool,
+    /// The label selector of a workload's Pods, or null.
+    pub pods: Value,
+}
+
+/// How a Job or a hook's Pod ended, remembered so that its disappearance is not taken for drift.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Finish {
+    Succeeded,
+    /// Only for a Job that expires. Whoever deletes another failed Job wants it run again.
+    Failed(String),
+}
+
+impl Finish {
+    fn of(job: &Value) -> Option<Self> {
+        if job["status"]["completionTime"].is_string() {
+            return Some(Self::Succeeded);
+        }
+        let expires = !job["spec"]["ttlSecondsAfterFinished"].is_null()
+            || job["metadata"]["annotations"][names::WITHHELD_TTL].is_string();
+        job_failure(job).filter(|_| expires).map(Self::Failed)
+    }
+}
+
+impl Observation {
+    pub fn of(group: &str, kind: &str, object: &Value) -> (Self, Version) {
+        let metadata = &object["metadata"];
+        let finish = match (group, kind) {
+            ("batch", "Job") => Finish::of(object),
+            ("", "Pod") if metadata["annotations"][names::HOOK].is_string() => {
+                (object["status"]["phase"] == "Succeeded").then_some(Finish::Succeeded)
+            }
+            _ => None,
+        };
+        let unhealthy = |message, failed| {
+            let pods = if matches!(group, "apps" | "batch") {
+                object["spec"]["selector"].clone()
+            } else {
+                Value::Null
+            };
+            Some(Box::new(Unhealthy { message, failed, pods }))
+        };
+        let observation = Self {
+            uid: metadata["uid"].as_str().unwrap_or_default().into(),
+            generation: metadata["generation"].as_i64().unwrap_or(0),
+            owner: labelled_owner(object),
+            content: metadata["annotations"][names::CONTENT].as_str().and_then(|text| text.parse().ok()),
+            fields: applied_digest(object),
+            terminating: !metadata["deletionTimestamp"].is_null(),
+            is_ignored: metadata["annotations"][names::ADDON_IGNORE].is_string(),
+            is_marked_kept: is_marked_kept(object),
+            awaits_lifetime: metadata["annotations"][names::WITHHELD_TTL].is_string(),
+            unhealthy: match health(group, kind, object) {
+                Health::Healthy => None,
+                Health::Waiting(message) => unhealthy(message, false),
+                Health::Failed(message) => unhealthy(message, true),
+            },
+            additions: additions(object).into(),
+            finish: finish.map(Box::new),
+        };
+        (observation, Version::of(object))
+    }
+
+    /// Whether more than its health, or what others added, has changed.
+    pub fn departs_from(&self, before: &Self) -> bool {
+        let key = |it: &Self| (it.generation, it.owner, it.content, it.fields, it.terminating);
+        self.uid != before.uid || key(self) != key(before)
+    }
+
+    pub fn hand_additions(&self) -> Option<Digest> {
+        Digest::of_any(
+            &self.additions.iter().filter(|addition| is_person(&addition.manager)).collect::<Vec<_>>(),
+        )
+    }
+}

@@ -1,0 +1,101 @@
+//! From a plan to a recorded revision, or to the reason why there is none.
+
+use std::{collections::HashSet, sync::Arc};
+
+use super::{
+    Attempt, Planner, Work,
+    handle::{Finalizer, Handle},
+    observed, rollback, witness,
+};
+use crate::{
+    Cause, Problem,
+    apply::Access,
+    journal::Origin,
+    lifecycle::{
+        Decision,
+        arrival::{Arrival, Novelty, Precedents},
+    },
+    plan::Staged,
+    record::{Entry, Record},
+    reservations::Reservation,
+};
+
+/// If a revision begins, `reservation` gets the objects that it will create.
+pub async fn revise(
+    work: &mut Work<'_>,
+    handle: &mut Handle,
+    planner: &Arc<Planner>,
+    attempt: Result<Attempt, Problem>,
+    reservation: &mut Option<Reservation>,
+) -> Result<Decision, Problem> {
+    let (access, controls) = (work.applier.access, work.applier.controls);
+    if rollback::on_request(work.journal, work.applier, handle, attempt.as_ref().ok()).await? {
+        return Ok(Decision::Accepted);
+    }
+    let dependencies = access.engine.dependencies.check(&access.resource, &handle.kind, controls);
+    let attempt = match attempt {
+        // What the plan lacks may be what a dependency brings.
+        Err(problem) if *problem.cause() != Cause::InvalidSpec => return dependencies.and(Err(problem)),
+        attempt => attempt?,
+    };
+    let journal = &mut *work.journal;
+    if journal.rejected.as_ref().is_some_and(|rejected| rejected.attempt != attempt.digest) {
+        journal.reject(None);
+    }
+    match Precedents::of(journal).novelty(attempt.staged.digest(), attempt.digest) {
+        Novelty::New => {
+            dependencies?;
+            return start(work, handle, planner, attempt, reservation).await;
+        }
+        Novelty::Current => journal.refresh(attempt.staged, attempt.digest, access).await?,
+        Novelty::Rejected => {}
+    }
+    if journal.rejected.is_none() {
+        journal.remember(attempt.remembered);
+    }
+    handle.set_finalizer(Finalizer::Hold).await.map(|()| Decision::Accepted)
+}
+
+async fn start(
+    Work { journal, applier, progress }: &mut Work<'_>,
+    handle: &mut Handle,
+    planner: &Arc<Planner>,
+    mut attempt: Attempt,
+    reservation: &mut Option<Reservation>,
+) -> Result<Decision, Problem> {
+    let (access, spec) = (applier.access, handle.spec_digest());
+    let arrival = Arrival::new(journal, &handle.resource, applier.controls);
+    let reserved = reserve(&attempt.staged, journal, access);
+    // A lasting refusal goes first, or two resources that are both refused would take turns in status.
+    let findings = Box::pin(planner.check(&mut attempt, *applier, arrival)).await?;
+    let reserved = reserved?;
+    handle.set_finalizer(Finalizer::Hold).await?;
+
+    let Attempt { staged, remembered, digest, .. } = attempt;
+    let (pending, has_run) = (arrival.unapproved(&staged, spec), arrival.changes_nothing(&staged, &findings));
+    let (number, moments) = (arrival.next_number(), arrival.moments(&staged, &findings));
+    journal.remember(remembered);
+    if let Some(pending) = pending {
+        journal.propose(&staged);
+        let message = format!("a new revision waits for parrel approve: {}", pending.summary);
+        return Ok(Decision::AwaitingApproval(Problem::new("AwaitingApproval", message), Box::new(pending)));
+    }
+    witness::add(handle, access, journal).await?;
+    journal.begin(staged, Origin { number, attempt: digest, spec, restores: None, moments });
+    journal.note_findings(&findings, has_run, observed(*applier));
+    journal.save(access).await?;
+    (*reservation, progress.has_begun) = (Some(reserved), true);
+    Ok(Decision::Accepted)
+}
+
+fn reserve(staged: &Staged, record: &Record, access: &Access) -> Result<Reservation, Problem> {
+    let listed: HashSet<_> = record.inventory.iter().map(Entry::id).collect();
+    let targets = staged.objects.iter().map(|planned| &planned.target);
+    let new = targets
+        .filter(|target| !target.if_absent && !listed.contains(&target.id))
+        .map(|target| target.id.clone());
+    access.engine.reservations.reserve(new.collect(), &access.resource).map_err(|(object, holder)| {
+        Problem::new("Contended", format!("{object} is also wanted by {holder}, which goes first"))
+            .retry_soon()
+    })
+}
