@@ -129,7 +129,7 @@ pub fn is_object_write(request: &Request) -> bool {
 }
 
 pub fn without_leases(mut requests: Vec<Request>) -> Vec<Request> {
-    requests.retain(|request| request.resource != "leases");
+    requests.retain(|request| request.resource != "leases" || request.verb == "create");
     requests
 }
 
