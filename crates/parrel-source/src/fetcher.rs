@@ -78,8 +78,8 @@ impl Fetcher {
         Ok(Fetched { revision, content })
     }
 
-    /// Gives one file to `read`. It goes into the cache or the mirror only if that succeeds, so that an error page
-    /// sent with status 200 is not kept for ever.
+    /// Gives one file to `read`. It is kept for good, in the cache or the mirror, only if that succeeds, since an
+    /// error page may be sent with status 200. The copy of a URL that may change is always cached, and revalidated.
     pub fn file<T, E>(
         &self,
         address: &Address,

@@ -14,7 +14,7 @@ use crate::{
     owner::{Owner, owner_of},
 };
 
-/// It lasts for one pass or one command.
+/// An `Access` lasts for one pass or one command.
 pub struct Access {
     pub engine: Arc<Engine>,
     /// This client has the operator's rights. It is for the resource itself, its record and its Events.

@@ -31,7 +31,7 @@ pub struct Reader {
     kind: AnyKind,
     resource: Snapshot,
     controls: Controls,
-    /// None is ever started.
+    /// A preview never starts a watch, so this stays empty.
     watches: Watches,
     journal: Journal,
     warnings: Vec<String>,

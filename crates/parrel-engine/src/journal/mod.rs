@@ -28,7 +28,7 @@ pub struct Journal {
     plan: Option<Arc<Staged>>,
     /// The same plan in its stored form, until it has been saved.
     unsaved_plan: Option<Box<Packed>>,
-    /// The stored inventory is then a superset of what is left, which is all that a restart needs.
+    /// During an uninstall the stored inventory is a superset of what is left, which is all that a restart needs.
     is_uninstalling: bool,
 }
 

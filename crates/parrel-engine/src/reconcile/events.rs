@@ -52,7 +52,7 @@ async fn emit_one(access: &Access, handle: &Handle, Event { is_warning, reason, 
         "count": 1,
     });
     let mut home = id.namespace.as_deref();
-    // Nothing can be made there, so it is told of the Namespace ithandle.
+    // Nothing can be made in a namespace that is being deleted, so the Event is about the Namespace itself.
     if access.namespace_was_terminating() || (is_warning && access.namespace_is_terminating().await) {
         event["involvedObject"] = json!({"apiVersion": "v1", "kind": "Namespace", "name": home.take()});
         event["message"] = shorten(&format!("{id}: {message}"), LONGEST_MESSAGE).into();

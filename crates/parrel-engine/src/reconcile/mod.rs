@@ -1,6 +1,6 @@
 //! The driver: one pass over one resource asks [`lifecycle::next`] for a step, takes it, and asks again.
 //!
-//! No decision is made here. Each other file of this module carries out one or a few of the steps.
+//! The order of the steps is not decided here. Each other file of this module carries out one or a few of the steps.
 
 mod events;
 mod handle;
