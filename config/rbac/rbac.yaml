@@ -53,6 +53,18 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - keda.sh
+  resources:
+  - scaledobjects
+  verbs:
+  - list
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  verbs:
+  - get
+- apiGroups:
   - ""
   resources:
   - persistentvolumeclaims
@@ -162,6 +174,12 @@ rules:
   - coredns/status
   verbs:
   - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods/log
+  verbs:
+  - get
 - apiGroups:
   - ""
   resources:

@@ -46,9 +46,7 @@ impl Installer {
     pub async fn apply(&self, object: &Object) -> Result<(), Problem> {
         let planned = self.planned(object).await?;
         match self.applier().write(Desired::new(&planned, None)).await.map_err(|it| it.problem(&planned))? {
-            Written::Terminating => {
-                Err(Problem::new("Terminating", format!("{} is being deleted", object.id())))
-            }
+            Written::Terminating => Err(Problem::terminating(&object.id())),
             _ => Ok(()),
         }
     }

@@ -6,6 +6,10 @@ pub const PREFIX: &str = "parrel.dev/";
 pub const FIELD_MANAGER: &str = "parrel";
 /// Holds `spec.replicas` once a plan stops declaring it, so that the count does not fall back to 1.
 pub const HANDOVER_MANAGER: &str = "parrel-handover";
+/// Creates an object whose API server takes no apply with a precondition for one that does not exist yet.
+pub const CREATION_MANAGER: &str = "parrel-create";
+/// Writes a hook over an object that the plan also declares, so that the hook's fields can be told from the plan's.
+pub const HOOK_MANAGER: &str = "parrel-hook";
 /// On a resource that has something installed. Deleting one without it leaves its objects running.
 pub const FINALIZER: &str = "parrel.dev/uninstall";
 

@@ -9,8 +9,8 @@ use serde_json::Value;
 use crate::{
     api::Version,
     digest::Digest,
-    fields::{Addition, additions, applied_digest, is_person},
-    health::{Health, health, job_failure},
+    fields::{Addition, additions, applied_digest, foreign_digest, is_person},
+    health::{Crash, Health, PodState, health, idle_class, job_failure, pod_cause},
     keep::is_marked_kept,
     names,
     owner::{Owner, labelled_owner},
@@ -22,6 +22,9 @@ pub trait Observations: Sync {
 
     /// Whether the object's type has been listed, so that an object which is not seen does not exist.
     fn is_listed(&self, id: &ObjectId) -> bool;
+
+    /// The Pods of a workload with this selector, or the Pod itself. Nothing while they are not being watched.
+    fn pods(&self, id: &ObjectId, selector: &Value) -> Option<Vec<Arc<SeenPod>>>;
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,11 +37,15 @@ pub struct Observation {
     pub content: Option<Digest>,
     /// The digest of our `managedFields` entry.
     pub fields: Option<Digest>,
+    /// The digest of the entries of other writers.
+    pub foreign: Option<Digest>,
     pub terminating: bool,
     pub is_ignored: bool,
     pub is_marked_kept: bool,
     /// It is a Job that has not yet been given its `ttlSecondsAfterFinished`.
     pub awaits_lifetime: bool,
+    /// It is a claim of this storage class, for which nobody is finding a volume yet.
+    pub idle_class: Option<Box<str>>,
     pub unhealthy: Option<Box<Unhealthy>>,
     pub additions: Box<[Addition]>,
     pub finish: Option<Box<Finish>>,
@@ -50,6 +57,37 @@ pub struct Unhealthy {
     pub failed: bool,
     /// The label selector of a workload's Pods, or null.
     pub pods: Value,
+}
+
+impl Unhealthy {
+    /// For a hook's Pod, which is not done when it is ready.
+    pub fn unfinished() -> Self {
+        Self { message: "has not finished".into(), failed: false, pods: Value::Null }
+    }
+}
+
+/// All that is kept of a Pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SeenPod {
+    pub name: String,
+    pub labels: Value,
+    pub state: PodState,
+    /// Why it is not ready.
+    pub cause: Option<String>,
+    /// With the Pod's spec, which tells what secrets the container could have printed.
+    pub crash: Option<Box<(Crash, Value)>>,
+}
+
+impl SeenPod {
+    pub fn of(pod: &Value) -> Self {
+        Self {
+            name: pod["metadata"]["name"].as_str().unwrap_or_default().into(),
+            labels: pod["metadata"]["labels"].clone(),
+            state: PodState::of(pod),
+            cause: pod_cause(pod),
+            crash: Crash::of(pod).map(|crash| Box::new((crash, pod["spec"].clone()))),
+        }
+    }
 }
 
 /// How a Job or a hook's Pod ended, remembered so that its disappearance is not taken for drift.
@@ -95,10 +133,15 @@ impl Observation {
             owner: labelled_owner(object),
             content: metadata["annotations"][names::CONTENT].as_str().and_then(|text| text.parse().ok()),
             fields: applied_digest(object),
+            foreign: foreign_digest(object),
             terminating: !metadata["deletionTimestamp"].is_null(),
             is_ignored: metadata["annotations"][names::ADDON_IGNORE].is_string(),
             is_marked_kept: is_marked_kept(object),
             awaits_lifetime: metadata["annotations"][names::WITHHELD_TTL].is_string(),
+            idle_class: (kind == "PersistentVolumeClaim")
+                .then(|| idle_class(object))
+                .flatten()
+                .map(Into::into),
             unhealthy: match health(group, kind, object) {
                 Health::Healthy => None,
                 Health::Waiting(message) => unhealthy(message, false),

@@ -44,6 +44,8 @@ pub enum Cause {
     ServerUnavailable,
     /// A revision did not become healthy within its timeout.
     TimedOut,
+    /// A new revision waits for a hook of the current one.
+    HookRunning,
     /// Nothing failed, but someone asked for a rollback.
     Asked,
     /// Any other cause, with its reason.
@@ -60,6 +62,7 @@ impl Cause {
             Self::Refused => "Refused",
             Self::ServerUnavailable => "ServerUnavailable",
             Self::TimedOut => "TimedOut",
+            Self::HookRunning => "HookRunning",
             Self::Asked => "Asked",
             Self::Other(reason) => reason,
         }
@@ -170,6 +173,10 @@ impl Problem {
 
     pub(crate) fn invalid_manifest(message: impl fmt::Display) -> Self {
         Self::new("InvalidManifest", message.to_string())
+    }
+
+    pub(crate) fn terminating(id: &ObjectId) -> Self {
+        Self::new("Terminating", format!("{id} is being deleted")).retry_soon()
     }
 
     pub(crate) fn retry(&self) -> Retry {

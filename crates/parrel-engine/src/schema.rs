@@ -1,6 +1,52 @@
-//! What the API server drops from an object because of its CRD's schema.
+//! What a CRD's schema allows, and what the API server drops from an object because of it.
 
+use std::collections::HashSet;
+
+use parrel_manifest::items;
 use serde_json::Value;
+
+use crate::digest::Digest;
+
+/// How one CRD differs from another in its versions, their fields and those fields' choices. CRDs carry no version
+/// number of their own, but an API grows over time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reach {
+    pub gains: bool,
+    pub loses: bool,
+}
+
+impl Reach {
+    /// What would change if `live` became `declared`.
+    pub fn of(declared: &Value, live: &Value) -> Self {
+        let [declared, live] = [declared, live].map(|crd| {
+            let mut features = HashSet::new();
+            for version in items(&crd["spec"]["versions"]).iter().filter(|it| it["served"] == true) {
+                collect(&version["schema"]["openAPIV3Schema"], Digest::of(&version["name"]), &mut features);
+            }
+            features
+        });
+        Self { gains: !declared.is_subset(&live), loses: !live.is_subset(&declared) }
+    }
+
+    pub fn is_newer(self) -> bool {
+        self.gains && !self.loses
+    }
+
+    pub fn is_older(self) -> bool {
+        self.loses && !self.gains
+    }
+}
+
+fn collect(schema: &Value, path: Digest, features: &mut HashSet<Digest>) {
+    features.insert(path);
+    features.extend(items(&schema["enum"]).iter().map(|choice| Digest::of(&(path, "enum", choice))));
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        collect(field, Digest::of(&(path, name)), features);
+    }
+    for inner in [&schema["items"], &schema["additionalProperties"]].into_iter().filter(|it| it.is_object()) {
+        collect(inner, path, features);
+    }
+}
 
 /// The path of the first thing in this field that `parent`, its mapping's schema, would drop.
 pub fn dropped_in_field(name: &str, value: &Value, parent: &Value) -> Option<String> {

@@ -17,6 +17,7 @@ use crate::{
     names,
     owner::{Owner, owner_of},
     plan::Planned,
+    problem::Retry,
     record::{Blob, Packed, Record, Stored, unpack},
 };
 
@@ -47,9 +48,7 @@ impl Store {
                 state.and_then(|state| unpack(&state)).map(|record| Box::new(as_stored(record, &head, None)));
             known.extend(owner.map(|owner| (owner, record)));
         };
-        client
-            .list(&secrets, &Query::labels(format!("{RECORD_LABEL},!{BLOB_LABEL}")), Detail::Whole, read)
-            .await?;
+        client.list(&secrets, &heads(), Detail::Whole, read).await?;
         Ok(Self { secrets, known: Mutex::new(known) })
     }
 
@@ -90,6 +89,35 @@ impl Store {
     /// Another resource's record as it is now.
     pub async fn peek(&self, client: &Client, owner: Owner) -> Result<Option<Record>, Problem> {
         Ok(self.read(client, owner).await?.and_then(|(record, _)| record))
+    }
+
+    /// Hands over every record on the cluster, or without the right to that, those in the operator's namespace.
+    pub async fn scan(&self, client: &Client, mut each: impl FnMut(Record)) -> Result<(), Problem> {
+        let mut large = Vec::new();
+        let mut note = |head: Value| match field(&head, "state").and_then(|state| unpack(&state)) {
+            Some(record) => each(record),
+            None => large.push(head["metadata"].clone()),
+        };
+        // A tenant could write any Secret, but would gain only that something is not deleted or changed.
+        let everywhere = Endpoint::collection("v1", "secrets", None);
+        let listed = match client.list(&everywhere, &heads(), Detail::Whole, &mut note).await {
+            Err(error) if error.is_forbidden() => {
+                client.list(&self.secrets, &heads(), Detail::Whole, note).await
+            }
+            listed => listed,
+        };
+        listed.map_err(|error| error.problem("the records"))?;
+        for metadata in large {
+            let Some(owner) = metadata["labels"][RECORD_LABEL].as_str().and_then(|it| it.parse().ok()) else {
+                continue;
+            };
+            match Self::unlisted(metadata["namespace"].as_str().unwrap_or_default()).peek(client, owner).await
+            {
+                Err(problem) if problem.retry() == Retry::Soon => return Err(problem),
+                read => read.into_iter().flatten().for_each(&mut each),
+            }
+        }
+        Ok(())
     }
 
     /// Nothing if the plan has been lost.
@@ -235,6 +263,10 @@ impl Store {
     async fn get(&self, client: &Client, name: &str) -> Result<Option<Value>, Problem> {
         client.get(&self.secrets.join(name), Detail::Whole).await.map_err(|error| error.problem("the record"))
     }
+}
+
+fn heads() -> Query {
+    Query::labels(format!("{RECORD_LABEL},!{BLOB_LABEL}"))
 }
 
 fn as_stored(mut record: Record, head: &Value, state_parts: Option<Blob>) -> Record {

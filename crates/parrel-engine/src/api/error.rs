@@ -103,14 +103,16 @@ impl ApiError {
         self.message.split_once("failed calling webhook \"")?.1.split('"').next()
     }
 
-    /// The API version, dropped from its CRD, that an entry of the object's `managedFields` still names. The server
-    /// then fails every apply.
-    pub fn dropped_version(&self) -> Option<&str> {
-        self.message
-            .split_once("request to convert CR to an invalid group/version: ")?
-            .1
-            .split_whitespace()
-            .next()
+    /// Whether an apply failed because an entry of the object's `managedFields` names another API version, which its
+    /// CRD has dropped or which lacks a field that the object now has. The server then fails every apply.
+    pub fn is_about_former_version(&self) -> bool {
+        (self.code == 500 && self.message.contains("field not declared in schema") && !self.is_invalid())
+            || self.message.contains("request to convert CR to an invalid group/version")
+    }
+
+    /// Whether a create was refused for naming a `resourceVersion`, as some aggregated API servers do.
+    pub fn refuses_version_on_create(&self) -> bool {
+        self.message.to_lowercase().replace(' ', "").contains("resourceversion")
     }
 
     /// The fields that failed validation, as the server writes them.
@@ -138,11 +140,30 @@ impl ApiError {
         self.is_forbidden() && self.message.contains("cannot impersonate")
     }
 
+    /// Whether an admission webhook or an admission policy said no. Nothing tells what it went by.
+    pub fn is_denied_by_policy(&self) -> bool {
+        ["denied the request", "denied request"].iter().any(|words| self.message.contains(words))
+    }
+
+    /// Whether another Service holds the address or the port.
+    pub fn is_allocated(&self) -> bool {
+        self.message.contains("already allocated")
+    }
+
+    /// Whether the user lacks a right, as opposed to being stopped by a quota or a policy.
+    pub fn is_unauthorized(&self) -> bool {
+        self.is_forbidden() && self.message.contains("User \"") && self.message.contains(" cannot ")
+    }
+
+    /// Whether the message has this name as a whole word.
+    pub fn mentions(&self, name: &str) -> bool {
+        let is_of_name = |c: char| c.is_alphanumeric() || ['-', '.', '_'].contains(&c);
+        self.message.split(|c| !is_of_name(c)).any(|word| word.trim_end_matches('.') == name)
+    }
+
     /// A policy, or another holder of an address or a port, stands in the way.
-    fn is_denied(&self) -> bool {
-        ["denied the request", "denied request", "already allocated"]
-            .iter()
-            .any(|words| self.message.contains(words))
+    pub fn is_denied(&self) -> bool {
+        self.is_denied_by_policy() || self.is_allocated()
     }
 
     pub fn problem(&self, subject: impl fmt::Display) -> Problem {

@@ -1,17 +1,24 @@
 //! On whose behalf objects are read and written, and with which rights.
 
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, hash_map::Entry::Vacant},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use parrel_manifest::ObjectId;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use super::shared::User;
 use crate::{
-    Api,
+    Api, Problem,
     cluster::{CONCURRENCY, Client, Detail, Endpoint},
+    digest::Digest,
     engine::Engine,
     owner::{Owner, owner_of},
+    plan::Planned,
+    record::Revision,
 };
 
 /// An `Access` lasts for one pass or one command.
@@ -28,6 +35,10 @@ pub struct Access {
     namespace_is_terminating: OnceCell<bool>,
     /// Objects as the check read them, so that a write in the same pass need not read them again.
     checked: Mutex<Vec<(ObjectId, Value)>>,
+    /// What other resources' records say of the objects that can be shared, once that has been asked.
+    pub(super) other_users: OnceCell<Vec<User>>,
+    /// The stored plans that have been read, by their digests.
+    plans: tokio::sync::Mutex<HashMap<Digest, Vec<Planned>>>,
 }
 
 impl Access {
@@ -48,6 +59,8 @@ impl Access {
             },
             namespace_is_terminating: OnceCell::new(),
             checked: Mutex::default(),
+            other_users: OnceCell::new(),
+            plans: tokio::sync::Mutex::default(),
         }
     }
 
@@ -73,6 +86,28 @@ impl Access {
     /// The same, by what this pass has already asked.
     pub fn namespace_was_terminating(&self) -> bool {
         self.namespace_is_terminating.get() == Some(&true)
+    }
+
+    /// The manifest that `live` was last written from, if one of these revisions has it.
+    pub(super) async fn declaration_of(
+        &self,
+        id: &ObjectId,
+        live: &Value,
+        revisions: &[Revision],
+    ) -> Result<Option<Value>, Problem> {
+        let mut plans = self.plans.lock().await;
+        for blob in revisions.iter().rev().map(|revision| revision.plan) {
+            if let Vacant(place) = plans.entry(blob.digest) {
+                place.insert(
+                    self.engine.store.plan(&self.operator, self.owner, blob).await?.unwrap_or_default(),
+                );
+            }
+            let is_it = |it: &&Planned| it.target.id == *id && it.target.is_content_of(live);
+            if let Some(planned) = plans[&blob.digest].iter().find(is_it) {
+                return Ok(Some(planned.body()));
+            }
+        }
+        Ok(None)
     }
 
     /// Only a few objects are kept: most changes are small, and a large one must not hold all its objects in memory.

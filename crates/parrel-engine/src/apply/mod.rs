@@ -10,24 +10,26 @@ mod rehearse;
 mod remove;
 mod rivals;
 mod search;
+mod shared;
 mod stored_data;
 mod write;
 
 pub use access::Access;
 use parrel_manifest::ObjectId;
 pub use rehearse::Rehearsal;
-pub use remove::{Removal, Remover};
+pub use remove::{Hold, Removal, Remover};
 use rivals::Interest;
 pub use search::{find_owned, is_in_use};
 use serde_json::Value;
-pub use stored_data::stored_loss;
+pub use shared::{hand_over, other_users};
+pub use stored_data::{finalized_instances, stored_loss};
 pub use write::{Change, Written};
 
 use crate::{
     Cause, Problem,
     api::ApiError,
     cluster::{Detail, Endpoint, Query},
-    fields::{Contest, Rules, Scaler, Update, scaler},
+    fields::{Contest, Difference, Rules, Scaler, Update, additions, scaler},
     keep::is_marked_kept,
     kind::{Controls, Drift},
     names,
@@ -35,7 +37,8 @@ use crate::{
     observe::Watches,
     owner::{Listed, Ownership, names_resource, ownership},
     plan::{Planned, Target},
-    record::Entry,
+    record::{Entry, Revision},
+    schema::Reach,
 };
 
 #[derive(Clone, Copy)]
@@ -53,13 +56,18 @@ pub struct Desired<'a> {
     pub entry: Option<&'a Entry>,
     /// The fields that another controller has won since the entry was written.
     pub lost: &'a [Contest],
+    /// The revisions that the live object may have been written by, oldest first.
+    pub earlier: &'a [Revision],
 }
 
 /// What it takes to make an object as it should be.
 pub enum Action<'a> {
     Create,
-    /// The object is someone else's Namespace, or someone else's that is ignored. It is used and not written.
-    Borrow,
+    /// The object is someone else's Namespace or CRD, or someone else's that is ignored. It is used and not written.
+    Borrow {
+        /// It is a CRD that lacks something that is declared.
+        is_behind: bool,
+    },
     /// The object has the annotation that asks for this. It is ours, or would be by adoption.
     LeaveAlone {
         adopts: bool,
@@ -91,10 +99,11 @@ impl From<ApiError> for Refusal {
 impl Refusal {
     /// Whether the server found the object wrong in itself, by the schema that it has now.
     pub fn is_invalid(&self) -> bool {
-        match self {
-            Self::Server(error) => error.is_invalid(),
-            Self::Ours(problem) => *problem.cause() == Cause::ImmutableField,
-        }
+        self.is_immutable() || self.error().is_some_and(ApiError::is_invalid)
+    }
+
+    pub fn is_immutable(&self) -> bool {
+        matches!(self, Self::Ours(problem) if *problem.cause() == Cause::ImmutableField)
     }
 
     pub fn error(&self) -> Option<&ApiError> {
@@ -112,7 +121,11 @@ impl Refusal {
 
 impl<'a> Desired<'a> {
     pub fn new(planned: &'a Planned, entry: Option<&'a Entry>) -> Self {
-        Self { planned, entry, lost: &[] }
+        Self { planned, entry, lost: &[], earlier: &[] }
+    }
+
+    pub fn after(self, earlier: &'a [Revision]) -> Self {
+        Self { earlier, ..self }
     }
 
     fn target(self) -> &'a Target {
@@ -167,14 +180,28 @@ impl<'a> Applier<'a> {
     /// `live` is the object as it has just been read. It fails if that is not ours to write.
     pub async fn assess(self, desired: Desired<'_>, live: Option<Value>) -> Result<Action<'a>, Refusal> {
         let Some(live) = live else { return Ok(Action::Create) };
-        let (Desired { planned, entry, lost }, id) = (desired, &desired.target().id);
+        let (Desired { planned, entry, lost, .. }, id) = (desired, &desired.target().id);
         let is_ignored =
             self.access.honours_ignore && live["metadata"]["annotations"][names::ADDON_IGNORE].is_string();
-        let adopts = match ownership(&live, &self.access.resource, entry.map_or(Listed::No, Entry::listed)) {
-            Ownership::Ours => false,
-            _ if planned.target.if_absent || is_ignored => return Ok(Action::Borrow),
-            other if self.may_take(planned, &live, &other).await.map_err(Refusal::Ours)? => true,
-            _ => return Ok(Action::Borrow),
+        let ownership = ownership(&live, &self.access.resource, entry.map_or(Listed::No, Entry::listed));
+        // A stored plan may be older than our knowledge that the object is shared.
+        let is_listed_as_shared =
+            |entry: &Entry| entry.target.is_shared && entry.target.content == planned.target.content;
+        let (is_ours, borrow) = (ownership == Ownership::Ours, Action::Borrow { is_behind: false });
+        let adopts = if !is_ours && (planned.target.if_absent || is_ignored) {
+            return Ok(borrow);
+        } else if planned.target.is_shared || entry.is_some_and(is_listed_as_shared) {
+            let reach = Reach::of(&planned.body(), &live);
+            if !shared::may_write(self, planned, &live, &ownership, reach).await.map_err(Refusal::Ours)? {
+                return Ok(Action::Borrow { is_behind: reach.gains });
+            }
+            !is_ours
+        } else if is_ours || (ownership == Ownership::Foreign && self.comes_with_our_namespace(id).await?) {
+            false
+        } else if self.may_take(planned, &live, &ownership).await.map_err(Refusal::Ours)? {
+            true
+        } else {
+            return Ok(borrow);
         };
         if is_ignored {
             return Ok(Action::LeaveAlone { adopts });
@@ -185,7 +212,17 @@ impl<'a> Applier<'a> {
             Scaler::Autoscaler if entry.is_none_or(|entry| !entry.hints.doubts_autoscaler) => true,
             Scaler::Autoscaler | Scaler::Other => self.is_autoscaled(id).await?,
         };
+        let applied = entry.and_then(|entry| entry.applied.as_ref());
+        let blended = applied.map(|applied| applied.blended.to_vec()).unwrap_or_default();
+        let may_be_shared = applied.is_some() && !(blended.is_empty() && additions(&live).is_empty());
+        let earlier = if may_be_shared && !planned.target.is_content_of(&live) {
+            self.access.declaration_of(id, &live, desired.earlier).await.map_err(Refusal::Ours)?
+        } else {
+            None
+        };
         let rules = Rules {
+            earlier,
+            blended,
             adopting: adopts,
             ignored: self.controls.ignored(id),
             conceded: entry.iter().flat_map(|entry| &entry.conceded).chain(lost).cloned().collect(),
@@ -193,6 +230,26 @@ impl<'a> Applier<'a> {
             strict: self.controls.drift == Drift::Strict,
         };
         Ok(Action::Update(Box::new(Existing { live, declared, rules, resource: &self.access.resource })))
+    }
+
+    /// Where the live object departs from what is declared, as a repair would see it now.
+    pub async fn taken_fields(self, desired: Desired<'_>) -> Result<Vec<Difference>, ApiError> {
+        match self.assess(desired, self.read(desired.target()).await?).await {
+            Ok(Action::Update(existing)) if !existing.adopts() => Ok(existing.update().differences),
+            Err(Refusal::Server(error)) => Err(error),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Kubernetes puts these objects into each new namespace, and is usually quicker than we are.
+    async fn comes_with_our_namespace(self, id: &ObjectId) -> Result<bool, ApiError> {
+        let is_standard = id.group.is_empty()
+            && [("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")]
+                .contains(&(&*id.kind, &*id.name));
+        let Some(name) = id.namespace.as_ref().filter(|_| is_standard) else { return Ok(false) };
+        let endpoint = Endpoint::collection("v1", "namespaces", None).join(name);
+        let namespace = self.access.operator.get(&endpoint, Detail::Metadata).await?;
+        Ok(namespace.is_some_and(|it| ownership(&it, &self.access.resource, Listed::No) == Ownership::Ours))
     }
 
     /// Whether an object that is not ours may be adopted. If it may not be used as it is either, that is a problem.
@@ -216,7 +273,7 @@ impl<'a> Applier<'a> {
                     Interest::Wanted => format!("belongs to {name}"),
                     Interest::Unknown => format!(
                         "belongs to {name}, and this operator cannot tell whether that still wants it; if it does not, \
-                     remove the label and the annotation {}",
+                         remove the label and the annotation {}",
                         names::OWNER
                     ),
                     Interest::Existence => return Ok(true),
@@ -243,17 +300,23 @@ impl<'a> Applier<'a> {
     }
 
     async fn is_autoscaled(self, id: &ObjectId) -> Result<bool, ApiError> {
-        let autoscalers =
-            Endpoint::collection("autoscaling/v2", "horizontalpodautoscalers", id.namespace.as_deref());
+        // KEDA deletes its HorizontalPodAutoscaler while scaling is paused.
+        let has_keda = self.access.engine.discovery.last().find("keda.sh", "ScaledObject").is_some();
+        let types = [("autoscaling/v2", "horizontalpodautoscalers"), ("keda.sh/v1alpha1", "scaledobjects")];
         let mut found = false;
-        let note = |autoscaler: Value| {
-            let target = &autoscaler["spec"]["scaleTargetRef"];
-            found |= target["kind"] == id.kind && target["name"] == id.name;
-        };
-        match self.access.actor.list(&autoscalers, &Query::default(), Detail::Whole, note).await {
-            Err(error) if !error.is_forbidden() => Err(error),
-            _ => Ok(found),
+        for (api_version, plural) in &types[..=usize::from(has_keda)] {
+            let note = |autoscaler: Value| {
+                let target = &autoscaler["spec"]["scaleTargetRef"];
+                found |=
+                    target["kind"].as_str().unwrap_or("Deployment") == id.kind && target["name"] == id.name;
+            };
+            let autoscalers = Endpoint::collection(api_version, plural, id.namespace.as_deref());
+            match self.access.actor.list(&autoscalers, &Query::default(), Detail::Whole, note).await {
+                Err(error) if !error.is_forbidden() && !error.is_not_found() => return Err(error),
+                _ => {}
+            }
         }
+        Ok(found)
     }
 }
 
@@ -265,7 +328,9 @@ fn creation(mut declared: Value) -> Value {
 
 /// Where to send a declared body, which is of the plan's API version.
 fn declared_endpoint(target: &Target, body: &Value) -> Endpoint {
-    let metadata = &body["metadata"];
-    Endpoint::collection(&target.api_version, &target.plural, metadata["namespace"].as_str())
-        .join(metadata["name"].as_str().unwrap_or_default())
+    declared_collection(target, body).join(body["metadata"]["name"].as_str().unwrap_or_default())
+}
+
+fn declared_collection(target: &Target, body: &Value) -> Endpoint {
+    Endpoint::collection(&target.api_version, &target.plural, body["metadata"]["namespace"].as_str())
 }

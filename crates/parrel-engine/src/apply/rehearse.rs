@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Action, Applier, Desired, Existing, Refusal, creation, declared_endpoint, stored_loss};
+use super::{
+    Action, Applier, Desired, Existing, Refusal, creation, declared_collection, declared_endpoint,
+    stored_loss,
+};
 use crate::{
     Cause, Problem,
     api::{ApiError, selects},
@@ -43,11 +46,13 @@ impl Applier<'_> {
         let finding = |adopts| if adopts { Finding::Adoptable } else { ours };
         let existing = match self.assess(desired, Some(live)).await? {
             Action::Create => return Ok(Finding::Absent),
-            Action::Borrow => return Ok(Finding::Borrowed),
+            Action::Borrow { is_behind: false } => return Ok(Finding::Borrowed),
+            Action::Borrow { is_behind: true } => return Ok(Finding::Behind),
             Action::LeaveAlone { adopts } => return Ok(finding(adopts)),
             Action::Update(existing) => existing,
         };
         match self.rehearse(desired, &existing, Detail::Metadata).await? {
+            Rehearsal::Immutable(..) if existing.is_terminating() => return Ok(Finding::Unchecked),
             Rehearsal::Immutable(_, problem) => return Err(Refusal::Ours(problem)),
             Rehearsal::Replaces(_) => self.rehearse_successor(planned).await?,
             Rehearsal::Nothing | Rehearsal::Updates(_) => {}
@@ -61,7 +66,15 @@ impl Applier<'_> {
 
     /// Tries to create `body`. A conflict means that the object exists.
     pub async fn rehearse_creation(self, target: &Target, body: Value) -> Result<(), ApiError> {
-        self.dry_run(target, &creation(body)).await
+        match self.dry_run(target, &creation(body.clone())).await {
+            Err(error) if error.refuses_version_on_create() => self
+                .access
+                .actor
+                .post(&declared_collection(target, &body), &body, Mode::DryRun)
+                .await
+                .map(drop),
+            outcome => outcome,
+        }
     }
 
     /// Tries to create the object under another name, since the one that it would replace is still there.
@@ -128,8 +141,7 @@ impl Applier<'_> {
 
     /// A CRD must not cost stored objects their fields. Our own objects do not count: the plan says what they are.
     async fn check_stored_data(self, planned: &Planned, existing: &Existing<'_>) -> Result<(), Refusal> {
-        if !planned.target.id.is("apiextensions.k8s.io", "CustomResourceDefinition") || self.controls.purges()
-        {
+        if !planned.target.is_crd() || self.controls.purges() {
             return Ok(());
         }
         let is_of_others = |object: &Value| labelled_owner(object) != Some(self.access.owner);

@@ -65,6 +65,7 @@ async fn find(
             content: content.unwrap_or_else(|| Digest::of(&())),
             keep: holds_data(&id, &object),
             if_absent: false,
+            is_shared: false,
             work: None,
             id,
         };

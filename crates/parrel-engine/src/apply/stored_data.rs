@@ -1,15 +1,19 @@
-//! A CRD that stops declaring a field makes the API server drop that field from every stored object.
+//! What the stored instances of a CRD mean for a change to it, and for its removal.
 
-use parrel_manifest::items;
+use parrel_manifest::{ObjectId, items};
 use serde_json::Value;
 
+use super::Access;
 use crate::{
     api::ApiError,
-    cluster::{Client, Detail, Endpoint, Name, Query},
+    cluster::{Client, Detail, Endpoint, Name, Query, join_api_version},
+    keep::holds,
+    problem::first_few,
     schema::dropped_in_field,
 };
 
-/// What would be lost if the CRD `live` became `declared`, among the stored objects that `counts` picks.
+/// A CRD that stops declaring a field makes the API server drop that field from every stored object. This says what
+/// would be lost if the CRD `live` became `declared`, among the stored objects that `counts` picks.
 pub async fn stored_loss(
     client: &Client,
     declared: &Value,
@@ -40,4 +44,29 @@ pub async fn stored_loss(
         let holder = namespace.map_or(name.into(), |namespace| format!("{namespace}/{name}"));
         format!("the new schema lacks {}, which {holder} has; remove it there", field.trim_start_matches('.'))
     }))
+}
+
+/// The instances of a CRD that have finalizers, as a message lists them. Nothing if there is none, or if they may
+/// not be listed.
+pub async fn finalized_instances(access: &Access, crd: &ObjectId) -> Option<String> {
+    let apis = access.engine.discovery.last();
+    let (group, kind, served) = apis.all().find(|(group, _, it)| holds(crd, group, &it.plural, None))?;
+    let collection =
+        Endpoint::collection(&join_api_version(group, served.versions.first()?), &served.plural, None);
+    let mut instances = Vec::new();
+    let note = |instance: Value| {
+        let finalizers: Vec<_> =
+            items(&instance["metadata"]["finalizers"]).iter().filter_map(Value::as_str).collect();
+        if !finalizers.is_empty() {
+            let name = Name::of(&instance);
+            let (namespace, name) = name.parts();
+            instances.push(format!(
+                "{} ({})",
+                ObjectId::new(group, kind, namespace, name),
+                finalizers.join(", ")
+            ));
+        }
+    };
+    access.actor.list(&collection, &Query::default(), Detail::Metadata, note).await.ok()?;
+    (!instances.is_empty()).then(|| first_few(instances, 5, ", "))
 }

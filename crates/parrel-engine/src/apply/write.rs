@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Action, Applier, Desired, Existing, Refusal, creation, declared_endpoint, job};
+use super::{
+    Action, Applier, Desired, Existing, Refusal, creation, declared_collection, declared_endpoint, job,
+};
 use crate::{
     api::{ApiError, Version},
     cluster::{Detail, Mode, Patch},
-    fields::{Contest, Difference, Rules, Update},
+    fields::{Contest, Difference, FieldPath, Rules, Update},
     health::{Health, health},
+    names,
     observation::{Observation, Observations},
     plan::Target,
     record::{Applied, Entry, Finding},
@@ -23,8 +26,12 @@ pub enum Written {
         applied: Applied,
         change: Change,
         conceded: Vec<Contest>,
+        /// The object was there already, and its spec is as it was.
+        keeps_spec: bool,
     },
-    Borrowed,
+    Borrowed {
+        is_behind: bool,
+    },
     LeftAlone,
     /// The object is being deleted, and can be made again only when it has gone.
     Terminating,
@@ -73,7 +80,7 @@ impl Applier<'_> {
     ) -> Result<Written, ApiError> {
         let entry = desired.entry;
         match action {
-            Action::Borrow => Ok(Written::Borrowed),
+            Action::Borrow { is_behind } => Ok(Written::Borrowed { is_behind }),
             Action::LeaveAlone { .. } => Ok(Written::LeftAlone),
             Action::Create if entry.is_some_and(|entry| entry.finish.is_some()) => Ok(Written::LeftAlone),
             Action::Create
@@ -101,9 +108,10 @@ impl Applier<'_> {
         let (target, Existing { live, declared, rules, .. }) = (desired.target(), existing);
         let mut update = existing.update();
         let conceded = update.conceded.clone();
+        let after = &Rules { blended: update.blended.clone(), earlier: None, ..rules.clone() };
         if !update.is_needed(desired.entry.and_then(|entry| entry.applied.as_ref()?.residue)) {
-            let applied = self.note(target, declared, live, rules);
-            return Ok(Written::InPlace { applied, change: Change::None, conceded });
+            let applied = self.note(target, declared, live, after);
+            return Ok(Written::InPlace { applied, change: Change::None, conceded, keeps_spec: true });
         }
         let version = (is_exposed || rules.autoscaled || rules.adopting)
             .then(|| live["metadata"]["resourceVersion"].clone());
@@ -125,9 +133,31 @@ impl Applier<'_> {
         } else if Version::of(&result) == Version::of(live) {
             Change::None
         } else {
-            Change::Updated(update.differences_that_went(&Update::new(declared, &result, rules)))
+            Change::Updated(update.differences_that_went(&Update::new(declared, &result, after)))
         };
-        Ok(Written::InPlace { applied: self.note(target, declared, &result, rules), change, conceded })
+        let (applied, keeps_spec) =
+            (self.note(target, declared, &result, after), result["spec"] == live["spec"]);
+        Ok(Written::InPlace { applied, change, conceded, keeps_spec })
+    }
+
+    /// Writes a hook over an object that the plan also declares. The object keeps the plan's marks.
+    pub async fn overlay(self, target: &Target, existing: &Existing<'_>) -> Result<(), ApiError> {
+        let mut body = existing.declared.clone();
+        for (map, key) in [
+            ("labels", names::OWNER),
+            ("annotations", names::OWNER),
+            ("annotations", names::CONTENT),
+            ("annotations", names::HOOK),
+        ] {
+            FieldPath::fields(&["metadata", map, key]).remove_from(&mut body);
+        }
+        body["metadata"]["uid"] = existing.live["metadata"]["uid"].clone();
+        let endpoint = declared_endpoint(target, &body);
+        self.access
+            .actor
+            .patch(&endpoint, Patch::Overlay(&body), Mode::Write, Detail::Metadata)
+            .await
+            .map(drop)
     }
 
     /// Deletes the object, and makes it again if it goes at once.
@@ -149,9 +179,17 @@ impl Applier<'_> {
 
     async fn create(self, desired: Desired<'_>) -> Result<Written, ApiError> {
         let (target, declared) = (desired.target(), job::body(desired.planned, None, None));
-        let created = self.apply(target, &creation(declared.clone())).await?;
+        let created = match self.apply(target, &creation(declared.clone())).await {
+            // A plain create is as safe from a race. The apply that follows makes its fields ours.
+            Err(error) if error.refuses_version_on_create() => {
+                let collection = declared_collection(target, &declared);
+                let made = self.access.actor.post(&collection, &declared, Mode::Write).await?;
+                self.send(target, &mut Update::new(&declared, &made, &Rules::default()), &made, None).await?
+            }
+            created => created?,
+        };
         let applied = self.note(target, &declared, &created, &Rules::default());
-        Ok(Written::InPlace { applied, change: Change::Created, conceded: Vec::new() })
+        Ok(Written::InPlace { applied, change: Change::Created, conceded: Vec::new(), keeps_spec: false })
     }
 
     /// The watch may lag, but the write of new content names the version that was read, and a conflict reads again.
@@ -219,13 +257,16 @@ impl Applier<'_> {
             Some(watch) => watch.note(live, self.access.owner),
             None => Arc::new(Observation::of(&target.id.group, &target.id.kind, live).0),
         };
+        let update = Update::new(declared, live, rules);
         Applied {
             uid: seen.uid.clone(),
             content: target.content,
             generation: seen.generation,
             fields: seen.fields,
-            residue: Update::new(declared, live, rules).residue(),
+            residue: update.residue(),
+            foreign: seen.foreign.filter(|_| update.is_partly_held),
             tolerated: seen.hand_additions().filter(|_| rules.strict),
+            blended: rules.blended.as_slice().into(),
             work: target.work,
         }
     }

@@ -66,10 +66,22 @@ pub enum Mode {
     DryRun,
 }
 
+impl Mode {
+    /// The verb and the query of a write in this mode.
+    fn of(self, verb: &'static str, query: Query) -> (&'static str, Query) {
+        match self {
+            Self::Write => (verb, query),
+            Self::DryRun => ("dry-run", query.with("dryRun", "All")),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Patch<'a> {
     /// A forced server-side apply.
     Apply(&'a Value),
+    /// The same as [`names::HOOK_MANAGER`], so that what we have applied stays where this says nothing.
+    Overlay(&'a Value),
     Merge(&'a Value),
     Json(&'a Value),
 }
@@ -214,6 +226,32 @@ impl Client {
         decode(&self.call(&Call::write("create", Method::POST, uri, "application/json", object)).await?)
     }
 
+    /// Creates an object as [`names::CREATION_MANAGER`], and returns all of it.
+    pub async fn post(&self, collection: &Endpoint, object: &Value, mode: Mode) -> Result<Value, ApiError> {
+        let (verb, query) = mode.of("create", Query::default().with("fieldManager", names::CREATION_MANAGER));
+        let mut call = Call::write(verb, Method::POST, collection.uri(&query), "application/json", object);
+        call.accept = Detail::Whole.accept();
+        decode(&self.call(&call).await?)
+    }
+
+    /// The last lines that a container wrote, in its present run or in the one before.
+    pub async fn log(
+        &self,
+        pod: &Endpoint,
+        container: &str,
+        previous: bool,
+        lines: usize,
+    ) -> Result<String, ApiError> {
+        const MOST_BYTES: usize = 16 * 1024;
+        let query = Query::default()
+            .with("container", container)
+            .with("previous", previous.to_string())
+            .with("tailLines", lines.to_string())
+            .with("limitBytes", MOST_BYTES.to_string());
+        let bytes = self.call(&Call::read("get", pod.join("log").uri(&query), "*/*")).await?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
     /// Asks a question that takes the form of a create, such as a `TokenReview`. Returns its status.
     pub async fn review(&self, collection: &Endpoint, question: &Value) -> Result<Value, ApiError> {
         let uri = collection.uri(&Query::default());
@@ -229,19 +267,18 @@ impl Client {
         mode: Mode,
         detail: Detail,
     ) -> Result<Value, ApiError> {
-        let query = Query::default().with("fieldManager", names::FIELD_MANAGER);
+        let as_manager = |name: &str| Query::default().with("fieldManager", name);
+        let (query, apply) = (as_manager(names::FIELD_MANAGER), "application/apply-patch+yaml");
         let (query, content_type, body) = match patch {
-            Patch::Apply(body) => (query.with("force", "true"), "application/apply-patch+yaml", body),
+            Patch::Apply(body) => (query.with("force", "true"), apply, body),
+            Patch::Overlay(body) => (as_manager(names::HOOK_MANAGER).with("force", "true"), apply, body),
             Patch::Merge(body) => (query, "application/merge-patch+json", body),
             Patch::Json(body) => (query, "application/json-patch+json", body),
         };
-        let (verb, query) = match mode {
-            Mode::Write => ("patch", query),
-            Mode::DryRun => ("dry-run", query.with("dryRun", "All")),
-        };
+        let (verb, query) = mode.of("patch", query);
         let mut call = Call::write(verb, Method::PATCH, object.uri(&query), content_type, body);
         call.accept = detail.accept();
-        if let (Patch::Apply(_), Some((_, bytes))) = (patch, &mut call.body) {
+        if let (Patch::Apply(_) | Patch::Overlay(_), Some((_, bytes))) = (patch, &mut call.body) {
             *bytes = safe_for_yaml(bytes);
         }
         decode(&self.call(&call).await?)

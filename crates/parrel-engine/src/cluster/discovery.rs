@@ -57,7 +57,7 @@ impl Apis {
         self.unreachable.iter().any(|(down, _)| down == group)
     }
 
-    fn has_crd(&self, name: &str) -> bool {
+    pub fn has_crd(&self, name: &str) -> bool {
         let (plural, group) = name.split_once('.').unwrap_or_default();
         self.groups.get(group).is_some_and(|kinds| kinds.values().any(|served| served.plural == plural))
     }

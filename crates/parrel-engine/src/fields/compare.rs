@@ -152,7 +152,7 @@ fn step_to(item: &Value, keys: &[Map<String, Value>]) -> Step {
 }
 
 /// Whether `live` has all that `declared` has. The server drops zero values, adds defaults and rewrites quantities.
-fn covers(declared: &Value, live: &Value) -> bool {
+pub fn covers(declared: &Value, live: &Value) -> bool {
     match (declared, live) {
         (Value::Null, _) => true,
         (Value::Object(fields), Value::Object(_) | Value::Null) => {

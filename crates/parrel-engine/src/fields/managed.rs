@@ -3,7 +3,7 @@
 use parrel_manifest::items;
 use serde_json::{Value, json};
 
-use super::{FieldPath, set::FieldSet};
+use super::{FieldPath, managers::is_bookkeeper, set::FieldSet};
 use crate::{digest::Digest, names};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +61,11 @@ impl ManagedFields {
         self.ours.as_ref().is_some_and(|ours| ours.fields.at(path).is_some())
     }
 
+    /// Whether an apply without the field would remove it.
+    pub fn is_only_ours(&self, path: &FieldPath) -> bool {
+        self.we_own(path) && self.others_owning(path).next().is_none()
+    }
+
     pub fn others_owning(&self, path: &FieldPath) -> impl Iterator<Item = &Manager> {
         self.others.iter().filter(|manager| manager.fields.at(path).is_some())
     }
@@ -102,14 +107,11 @@ impl ManagedFields {
         self.others.push(holder);
     }
 
-    /// False if no entry names the version `from`.
-    pub fn relabel(&mut self, from: &str, to: &str) -> bool {
-        let stale = self
-            .ours
-            .iter_mut()
-            .chain(&mut self.others)
-            .filter(|manager| manager.api_version() == from && from != to);
-        stale.map(|manager| manager.header["apiVersion"] = to.into()).count() > 0
+    /// Has every entry name this version, so that the server need not convert the object in order to merge. False if
+    /// they all do already.
+    pub fn relabel(&mut self, version: &str) -> bool {
+        let stale = self.ours.iter_mut().chain(&mut self.others).filter(|it| it.api_version() != version);
+        stale.map(|manager| manager.header["apiVersion"] = version.into()).count() > 0
     }
 
     pub fn to_value(&self) -> Value {
@@ -129,6 +131,14 @@ impl ManagedFields {
 /// Changes when anyone alters or removes a field that we applied, because the server then takes it from our entry.
 pub fn applied_digest(object: &Value) -> Option<Digest> {
     entries(object).iter().find(|entry| is_ours(entry)).map(|entry| Digest::of(&entry["fieldsV1"]))
+}
+
+/// Changes with each write by anyone but us and Kubernetes itself, to the second.
+pub fn foreign_digest(object: &Value) -> Option<Digest> {
+    let is_foreign = |entry: &&Value| {
+        entry["subresource"] != "status" && !is_bookkeeper(entry["manager"].as_str().unwrap_or_default())
+    };
+    Digest::of_any(&entries(object).iter().filter(is_foreign).collect::<Vec<_>>())
 }
 
 pub fn entries(object: &Value) -> &[Value] {

@@ -26,6 +26,14 @@ pub fn is_person(manager: &str) -> bool {
         || (manager != "helm-controller" && HAND_TOOLS.iter().any(|tool| manager.starts_with(tool)))
 }
 
+/// Whether a person must have been at the keyboard, so that the write cannot have come from a hook's Job.
+pub fn is_interactive(manager: &str) -> bool {
+    let manager = manager.to_ascii_lowercase();
+    ["dashboard", "freelens", "headlamp", "k9s", "kubectl-edit", "lens", "mozilla"]
+        .iter()
+        .any(|tool| manager.starts_with(tool))
+}
+
 /// The HPA controller writes as `kube-controller-manager`.
 pub fn is_autoscaler(manager: &str) -> bool {
     manager == "kube-controller-manager"
@@ -37,6 +45,7 @@ pub fn is_bookkeeper(manager: &str) -> bool {
     let known = [
         names::FIELD_MANAGER,
         names::HANDOVER_MANAGER,
+        names::CREATION_MANAGER,
         "clusterrole-aggregation-controller",
         "kube-apiserver",
         "kube-controller-manager",

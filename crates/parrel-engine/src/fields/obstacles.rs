@@ -4,7 +4,7 @@
 use parrel_manifest::items;
 use serde_json::Value;
 
-use super::{Cause, Difference, FieldPath, ManagedFields, path::Step, set::FieldSet};
+use super::{Cause, Difference, FieldPath, ManagedFields, compare::is_empty, path::Step, set::FieldSet};
 
 /// The parameters of a rolling update, which the server filled in, forbid any other strategy.
 pub fn stale_strategy(declared: &Value, live: &Value) -> Option<FieldPath> {
@@ -20,11 +20,32 @@ pub fn stale_strategy(declared: &Value, live: &Value) -> Option<FieldPath> {
 }
 
 /// A CRD that needs no conversion may not name a webhook for it, and an injector has usually added to that.
-pub fn stale_conversion(declared: &Value, live: &Value) -> Option<FieldPath> {
-    let webhook = FieldPath::fields(&["spec", "conversion", "webhook"]);
-    let is_plain = declared["kind"] == "CustomResourceDefinition"
-        && declared["spec"]["conversion"]["strategy"] == "None";
-    (is_plain && webhook.find(live).is_some()).then_some(webhook)
+/// A conversion that was never ours, because the operator sets it up itself, stays.
+pub fn stale_conversion(declared: &Value, live: &Value, managed: &ManagedFields) -> Option<FieldPath> {
+    let conversion = FieldPath::fields(&["spec", "conversion"]);
+    let [strategy, webhook] = ["strategy", "webhook"].map(|name| conversion.child(Step::field(name)));
+    if declared["kind"] != "CustomResourceDefinition" || webhook.find(live).is_none() {
+        return None;
+    }
+    match strategy.find(declared) {
+        Some(strategy) => (strategy == "None").then_some(webhook),
+        None => managed.is_only_ours(&strategy).then_some(conversion),
+    }
+}
+
+/// The server copies `serviceAccountName` to the deprecated `serviceAccount`, and back again once it is dropped. The
+/// Pods would go on naming an account that may be about to be pruned.
+pub fn stale_account(declared: &Value, live: &Value, managed: &ManagedFields) -> Vec<FieldPath> {
+    let pod: &[&str] = match declared["kind"].as_str() {
+        Some("Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") => &["spec", "template", "spec"],
+        Some("CronJob") => &["spec", "jobTemplate", "spec", "template", "spec"],
+        _ => return Vec::new(),
+    };
+    let both =
+        ["serviceAccountName", "serviceAccount"].map(|it| FieldPath::fields(pod).child(Step::field(it)));
+    let is_dropped = both.iter().all(|path| path.find(declared).is_none_or(is_empty))
+        && both.iter().any(|path| managed.is_only_ours(path) && path.find(live).is_some());
+    both.into_iter().filter(|_| is_dropped).collect()
 }
 
 /// Items of ours whose key was edited: a renamed container, a renumbered port, a moved mount.

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// One key of a `FieldsV1` tree: `f:name`, `k:{"name":"app"}` for a keyed item, or `v:"x"` for an item of a set.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Step(String);
 
 impl Step {
@@ -73,7 +74,7 @@ pub fn has_key(item: &Value, key: &Map<String, Value>) -> bool {
     key.iter().all(matches) && key.keys().any(|name| item.get(name).is_some())
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FieldPath(Vec<Step>);
 
 impl FieldPath {
@@ -100,6 +101,15 @@ impl FieldPath {
 
     pub fn find<'a>(&self, root: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(root, |value, step| step.follow(value))
+    }
+
+    /// Gives the field a value. Nothing happens if what would hold the field is absent.
+    pub fn set(&self, root: &mut Value, value: Value) {
+        let Some((last, parents)) = self.0.split_last() else { return };
+        let parent = parents.iter().try_fold(root, |value, step| step.follow_mut(value));
+        if let (Some(Value::Object(fields)), Some(name)) = (parent, last.field_name()) {
+            fields.insert(name.into(), value);
+        }
     }
 
     /// Removes the field, and the mappings that it leaves empty: applying `{}` would claim one.

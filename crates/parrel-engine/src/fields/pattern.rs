@@ -15,7 +15,7 @@ use super::{
 pub struct Pattern(Vec<Part>);
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-enum Part {
+pub enum Part {
     Any,
     /// A field's name, or an item's position in the declared list.
     Name(String),
@@ -25,6 +25,20 @@ enum Part {
 impl Part {
     fn named(name: &str) -> Self {
         if name == "*" { Self::Any } else { Self::Name(name.into()) }
+    }
+
+    /// Whether it stands for the field of this name.
+    pub fn names(&self, field: &str) -> bool {
+        *self == Self::Any || matches!(self, Self::Name(name) if name == field)
+    }
+
+    /// Whether it stands for this item of a list.
+    pub fn picks(&self, index: usize, item: &Value) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Name(position) => position.parse() == Ok(index),
+            Self::Key(wanted) => wanted.iter().all(|(name, value)| plain(&item[name]) == *value),
+        }
     }
 
     fn matches(&self, step: &Step, parent: Option<&Value>) -> bool {
@@ -44,13 +58,21 @@ impl Part {
 
 impl Pattern {
     pub fn covers(&self, path: &FieldPath, declared: &Value) -> bool {
+        self.0.len() <= path.steps().len() && self.agrees_with(path, declared)
+    }
+
+    /// The rest of a pattern that goes through `path` to a field below it.
+    pub(super) fn below(&self, path: &FieldPath, declared: &Value) -> Option<&[Part]> {
+        self.0.get(path.steps().len()..).filter(|rest| !rest.is_empty() && self.agrees_with(path, declared))
+    }
+
+    fn agrees_with(&self, path: &FieldPath, declared: &Value) -> bool {
         let mut parent = Some(declared);
-        self.0.len() <= path.steps().len()
-            && self.0.iter().zip(path.steps()).all(|(part, step)| {
-                let matches = part.matches(step, parent);
-                parent = parent.and_then(|value| step.follow(value));
-                matches
-            })
+        self.0.iter().zip(path.steps()).all(|(part, step)| {
+            let matches = part.matches(step, parent);
+            parent = parent.and_then(|value| step.follow(value));
+            matches
+        })
     }
 }
 

@@ -1,31 +1,39 @@
-//! The declared fields that belong to someone else. They are left out of every apply, on repair and on upgrade.
+//! The declared fields that belong to someone else, in whole or in part, on repair and on upgrade.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
     Cause, Difference, FieldPath, ManagedFields, Pattern,
-    compare::is_empty,
-    managers::{is_autoscaler, is_person},
+    blend::{Sides, includes, keep_additions, keep_ignored},
+    compare::{covers, is_empty},
+    managers::{is_autoscaler, is_interactive, is_person},
 };
 use crate::names;
 
-/// A field that another controller keeps taking back.
+/// A declared field that is left to someone else: a controller that keeps taking it back, or a hook that set it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Contest {
     pub field: String,
     pub manager: String,
+    #[serde(default, rename = "byHook", skip_serializing_if = "std::ops::Not::not")]
+    pub by_hook: bool,
 }
 
 impl Contest {
     /// A person is not a controller: a hand edit is undone however often it is made.
     pub fn over(difference: &Difference) -> Option<Self> {
-        match &difference.cause {
-            Cause::Taken(manager) if !is_person(manager) => {
-                Some(Self { field: difference.path.to_string(), manager: manager.clone() })
-            }
-            _ => None,
-        }
+        Self::of(difference, false).filter(|contest| !is_person(&contest.manager))
+    }
+
+    /// For a field that changed while a hook ran. A hook's Job may well use kubectl or curl.
+    pub fn with_hook(difference: &Difference) -> Option<Self> {
+        Self::of(difference, true).filter(|contest| !is_interactive(&contest.manager))
+    }
+
+    fn of(difference: &Difference, by_hook: bool) -> Option<Self> {
+        let Cause::Taken(manager) = &difference.cause else { return None };
+        Some(Self { field: difference.path.to_string(), manager: manager.clone(), by_hook })
     }
 }
 
@@ -41,6 +49,21 @@ pub struct Rules<'a> {
     pub autoscaled: bool,
     /// Remove what was added by hand.
     pub strict: bool,
+    /// The declaration that the live object was written from, if that is not the present one and is still known.
+    pub earlier: Option<Value>,
+    /// The fields that our last apply sent with someone else's part in them.
+    pub blended: Vec<FieldPath>,
+}
+
+/// What to send for a declared field whose live value differs, or has someone else's part in it.
+#[derive(Debug, PartialEq)]
+pub(super) enum Share {
+    Declared,
+    /// Nothing, since the live value is someone else's.
+    Nothing,
+    /// Nothing, since someone else holds the field and our part of it is as declared.
+    InPlace,
+    Blend(Value),
 }
 
 pub fn replicas() -> FieldPath {
@@ -88,31 +111,99 @@ impl Rules<'_> {
         !is_our_mark(path) && self.ignored.iter().any(|pattern| pattern.covers(path, declared))
     }
 
-    pub(super) fn concedes(&self, difference: &Difference) -> Option<Contest> {
-        Contest::over(difference)
-            .filter(|contest| self.conceded.contains(contest) && !is_our_mark(&difference.path))
+    pub(super) fn concedes(&self, difference: &Difference) -> Option<&Contest> {
+        let taken = Contest::of(difference, false).filter(|_| !is_our_mark(&difference.path))?;
+        self.conceded.iter().find(|it| (&it.field, &it.manager) == (&taken.field, &taken.manager))
     }
 
-    pub(super) fn shares(&self, difference: &Difference, declared: &Value, live: &Value) -> bool {
-        let path = &difference.path;
-        match &difference.cause {
-            Cause::Changed => false,
-            _ if self.ignores(path, declared) => true,
-            Cause::Removed => false,
-            Cause::Taken(_) if *path == replicas() => self.autoscaled,
-            Cause::Taken(_) if is_grown_volume(path, declared, live) => true,
-            Cause::Taken(manager) if is_person(manager) => false,
-            Cause::Taken(_) => is_filled_in(path, declared) || path.find(declared).is_some_and(is_empty),
+    /// `is_ours` says that our own entry in `managedFields` has the field.
+    pub(super) fn share(
+        &self,
+        difference: &Difference,
+        is_ours: bool,
+        declared: &Value,
+        live: &Value,
+    ) -> Share {
+        let Difference { path, cause, .. } = difference;
+        let [own, present] = [declared, live].map(|object| path.find(object).unwrap_or(&Value::Null));
+        if is_ours && !self.blended.contains(path) {
+            return Share::Declared;
         }
+        // An apply that left out a field of ours would remove it.
+        let as_it_is = if is_ours { Share::Blend(present.clone()) } else { Share::Nothing };
+        if self.is_left_to_others(difference, declared, live) {
+            return as_it_is;
+        }
+        if *cause == Cause::Removed || is_our_mark(path) {
+            return Share::Declared;
+        }
+        let is_of_controller = is_ours || matches!(cause, Cause::Taken(manager) if !is_person(manager));
+        let yields = self.concedes(difference).is_some()
+            || (is_of_controller && !is_ours && (is_filled_in(path, declared) || is_empty(own)));
+        let earlier = self.earlier_value(path, declared, live);
+        let is_redeclared =
+            earlier.map_or_else(|| is_composite(own) && !includes(present, own), |it| it != own);
+        if yields && (!is_redeclared || (is_empty(own) && !is_composite(present))) {
+            return as_it_is;
+        }
+
+        let (sides, mut blend) = (Sides { earlier: earlier.unwrap_or(own), live: present }, own.clone());
+        if is_of_controller && (yields || is_ours || own.is_object()) {
+            keep_additions(&mut blend, sides);
+        }
+        for parts in self.ignored.iter().filter_map(|pattern| pattern.below(path, declared)) {
+            keep_ignored(&mut blend, parts, sides);
+        }
+        // Keys that only the live value has are defaults, unless a person may have added them.
+        let is_in_place =
+            blend == *present || (is_of_controller && !is_redeclared && covers(&blend, present));
+        match (blend == *own, is_in_place) {
+            (true, _) => Share::Declared,
+            (false, true) if !is_ours => Share::InPlace,
+            (false, _) => Share::Blend(blend),
+        }
+    }
+
+    /// The fields that are someone else's even when their declaration changes.
+    fn is_left_to_others(&self, difference: &Difference, declared: &Value, live: &Value) -> bool {
+        let path = &difference.path;
+        let own = path.find(declared).unwrap_or(&Value::Null);
+        self.ignores(path, declared)
+            || match (declared["kind"].as_str().unwrap_or_default(), &path.names()[..]) {
+                _ if difference.cause == Cause::Removed => false,
+                // A scale to 0 leaves the field with no manager.
+                (_, ["spec", "replicas"]) => self.autoscaled,
+                // Whoever fills an empty key has the only copy of its value.
+                ("Secret", ["data", _]) => is_empty(own),
+                // A Job is declared suspended so that someone else can start it, and to undo that would kill it.
+                ("Job", ["spec", "suspend"]) => *own == true,
+                _ => is_grown_volume(path, declared, live),
+            }
+    }
+
+    /// What was declared for the field when the live object was written. Nothing if that is no longer known.
+    fn earlier_value<'v>(&'v self, path: &FieldPath, declared: &'v Value, live: &Value) -> Option<&'v Value> {
+        let earlier = if is_redeclared(declared, live) { self.earlier.as_ref()? } else { declared };
+        Some(path.find(earlier).unwrap_or(&Value::Null))
     }
 }
 
-/// What a webhook's own server, or a certificate injector, writes into a registration.
+/// Whether the live object was last written from another declaration.
+pub(super) fn is_redeclared(declared: &Value, live: &Value) -> bool {
+    declared["metadata"]["annotations"][names::CONTENT] != live["metadata"]["annotations"][names::CONTENT]
+}
+
+pub(super) fn is_composite(value: &Value) -> bool {
+    value.is_object() || value.is_array()
+}
+
+/// What a webhook's own server or a certificate injector writes into a registration, and a platform into an account.
 fn is_filled_in(path: &FieldPath, declared: &Value) -> bool {
     let group = parrel_manifest::split_api_version(declared["apiVersion"].as_str().unwrap_or_default()).0;
     matches!(
         (group, &path.names()[..]),
         ("apiextensions.k8s.io" | "apiregistration.k8s.io", [.., "caBundle"])
+            | ("", ["imagePullSecrets"])
             | (
                 "admissionregistration.k8s.io",
                 ["webhooks", "clientConfig", "caBundle"]

@@ -5,16 +5,18 @@ use serde_json::{Value, json};
 
 use super::{
     Cause, Contest, Difference, FieldPath, ManagedFields, Rules,
-    compare::differences,
+    blend::{Sides, includes, keep_additions},
+    compare::{covers, differences},
     managers::{is_bookkeeper, is_person},
     obstacles,
     path::Step,
-    sharing::replicas,
+    sharing::{Share, is_composite, is_redeclared, replicas},
 };
 use crate::{
     api::{ApiError, builtin},
     digest::Digest,
     keep::is_keep_key,
+    names,
 };
 
 pub struct Update<'a> {
@@ -30,6 +32,10 @@ pub struct Update<'a> {
     surplus: Vec<FieldPath>,
     pub differences: Vec<Difference>,
     pub conceded: Vec<Contest>,
+    /// The fields that are sent with someone else's part in them.
+    pub blended: Vec<FieldPath>,
+    /// Someone else holds a field that is partly ours, so a change to our part would not show in our own entry.
+    pub is_partly_held: bool,
 }
 
 impl<'a> Update<'a> {
@@ -45,23 +51,19 @@ impl<'a> Update<'a> {
             cleared: Vec::new(),
             differences: Vec::new(),
             conceded: Vec::new(),
+            blended: Vec::new(),
+            is_partly_held: false,
         };
         update.take_over(declared, rules);
-        for difference in differences(declared, live, &update.managed) {
-            let conceded = rules.concedes(&difference);
-            if conceded.is_some() || rules.shares(&difference, declared, live) {
-                difference.path.remove_from(&mut update.body);
-                update.conceded.extend(conceded);
-            } else {
-                update.differences.push(difference);
-            }
-        }
+        update.share(declared, rules);
+        update.withdraw_from_shared(declared, rules);
         if rules.strict {
             update.take_hand_additions(declared, rules);
         }
         update.clear(obstacles::stand_ins(declared, live, &update.managed, &update.differences));
         update.clear(obstacles::stale_strategy(&update.body, live));
-        update.clear(obstacles::stale_conversion(&update.body, live));
+        update.clear(obstacles::stale_conversion(&update.body, live, &update.managed));
+        update.clear(obstacles::stale_account(&update.body, live, &update.managed));
         update.keep_replicas();
         update
     }
@@ -82,12 +84,10 @@ impl<'a> Update<'a> {
 
     /// Rearranges ownership so that the apply may pass after `error`. False if there is nothing more to try.
     pub fn answer(&mut self, error: &ApiError) -> bool {
-        match error.dropped_version() {
-            Some(dropped) => {
-                self.managed.relabel(dropped, self.body["apiVersion"].as_str().unwrap_or_default())
-            }
-            None => error.is_unprocessable() && self.clear_alternatives(&error.fields().collect::<Vec<_>>()),
+        if error.is_about_former_version() {
+            return self.managed.relabel(self.body["apiVersion"].as_str().unwrap_or_default());
         }
+        error.is_unprocessable() && self.clear_alternatives(&error.fields().collect::<Vec<_>>())
     }
 
     fn clear_alternatives(&mut self, refused: &[&str]) -> bool {
@@ -108,7 +108,12 @@ impl<'a> Update<'a> {
 
     /// What the apply put right, given the update that would follow it.
     pub fn differences_that_went(self, after: &Update) -> Vec<Difference> {
-        self.differences.into_iter().filter(|difference| !after.differences.contains(difference)).collect()
+        let went = |it: &Difference| {
+            let is_kept =
+                self.blended.contains(&it.path) && it.path.find(self.live) == it.path.find(after.live);
+            !after.differences.contains(it) && !is_kept
+        };
+        self.differences.iter().filter(|it| went(it)).cloned().collect()
     }
 
     pub fn is_needed(&self, residue: Option<Digest>) -> bool {
@@ -143,7 +148,9 @@ impl<'a> Update<'a> {
     pub fn rehearsal(&self) -> Value {
         let mut patch = self.body(None);
         patch["metadata"]["managedFields"] = self.managed.to_value();
-        for path in self.cleared.iter().filter(|path| path.names().len() == path.steps().len()) {
+        let dropped = self.surplus.iter().filter(|path| self.managed.is_only_ours(path));
+        // What is cleared comes last, since it may hold what is dropped.
+        for path in dropped.chain(&self.cleared).filter(|path| path.names().len() == path.steps().len()) {
             *field_mut(&mut patch, &path.names()) = Value::Null;
         }
         patch
@@ -161,6 +168,67 @@ impl<'a> Update<'a> {
             .iter()
             .filter(|path| path.find(&self.body).is_none())
             .for_each(|it| it.remove_from(outcome));
+    }
+
+    /// Sorts the fields that differ into those that we put right and those that we leave, in whole or in part.
+    fn share(&mut self, declared: &Value, rules: &Rules) {
+        let mut found = differences(declared, self.live, &self.managed);
+        // An added key is no difference in a field that we hold, but our next apply would remove it.
+        for path in rules.blended.iter().filter(|path| self.managed.we_own(path)) {
+            if found.iter().all(|difference| difference.path != *path) {
+                found.push(Difference { path: path.clone(), cause: Cause::Changed, live: Digest::of(&()) });
+            }
+        }
+        for difference in found {
+            let (path, is_ours) = (&difference.path, self.managed.we_own(&difference.path));
+            let is_in_place =
+                |value: &Value| is_ours && path.find(self.live).is_some_and(|it| covers(value, it));
+            let is_drift = match rules.share(&difference, is_ours, declared, self.live) {
+                Share::Declared => {
+                    !(rules.blended.contains(path) && path.find(declared).is_none_or(is_in_place))
+                }
+                share @ (Share::Nothing | Share::InPlace) => {
+                    self.is_partly_held |= share == Share::InPlace;
+                    path.remove_from(&mut self.body);
+                    self.conceded.extend(rules.concedes(&difference).cloned());
+                    false
+                }
+                Share::Blend(value) => {
+                    let is_drift = !is_in_place(&value);
+                    self.blend(path, value);
+                    is_drift
+                }
+            };
+            self.differences.extend(is_drift.then_some(difference));
+        }
+    }
+
+    /// Takes our part out of a field that is no longer declared. An apply would leave it, since a controller that
+    /// added to the field holds all of it.
+    fn withdraw_from_shared(&mut self, declared: &Value, rules: &Rules) {
+        let Some(earlier) = rules.earlier.as_ref().filter(|_| is_redeclared(declared, self.live)) else {
+            return;
+        };
+        for Difference { path, cause, .. } in differences(earlier, self.live, &self.managed) {
+            let (Some(earlier), Some(live)) = (path.find(earlier), path.find(self.live)) else { continue };
+            let is_dropped = path.find(declared).is_none() && !rules.ignores(&path, declared);
+            let is_extended = matches!(&cause, Cause::Taken(manager) if !is_person(manager))
+                && is_composite(earlier)
+                && includes(live, earlier);
+            if is_dropped && is_extended {
+                let mut theirs = Value::Null;
+                keep_additions(&mut theirs, Sides { earlier, live });
+                if !theirs.is_null() && theirs != *live {
+                    self.blend(&path, theirs);
+                }
+            }
+        }
+    }
+
+    fn blend(&mut self, path: &FieldPath, value: Value) {
+        path.set(&mut self.body, value);
+        self.surplus.retain(|surplus| surplus != path);
+        self.blended.push(path.clone());
     }
 
     fn clear(&mut self, paths: impl IntoIterator<Item = FieldPath>) {
@@ -185,7 +253,9 @@ impl<'a> Update<'a> {
         let shares: Vec<_> = (0..self.managed.others.len()).map(share).collect();
         let most = shares.iter().copied().max().unwrap_or_default();
         for (index, share) in shares.into_iter().enumerate() {
-            if (share > 0 && share == most) || self.managed.others[index].name() == "before-first-apply" {
+            let is_creator =
+                ["before-first-apply", names::CREATION_MANAGER].contains(&self.managed.others[index].name());
+            if (share > 0 && share == most) || is_creator {
                 // An object of ours that was restored may hold what other controllers had put there.
                 let is_foreign = |path: &FieldPath| !rules.adopting && path.find(declared).is_none();
                 self.managed.take_from(index, |path| {
@@ -218,8 +288,7 @@ impl<'a> Update<'a> {
         let path = replicas();
         if builtin::is_scalable(group, self.body["kind"].as_str().unwrap_or_default())
             && path.find(&self.body).is_none()
-            && self.managed.we_own(&path)
-            && self.managed.others_owning(&path).next().is_none()
+            && self.managed.is_only_ours(&path)
         {
             self.managed.hand_over(&path);
         }

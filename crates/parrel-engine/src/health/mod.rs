@@ -7,7 +7,7 @@ mod workload;
 pub use expression::Expression;
 pub use expression::compile;
 use parrel_manifest::items;
-pub use pod::pod_trouble;
+pub use pod::{Crash, PodState, pod_cause, pod_trouble};
 use serde_json::Value;
 pub use workload::job_failure;
 
@@ -49,6 +49,7 @@ pub fn deletion_delay(object: &Value) -> String {
         items(&object["metadata"]["finalizers"]).iter().filter_map(Value::as_str).collect();
     match &finalizers[..] {
         [] => "is being deleted".into(),
+        ["foregroundDeletion"] => "is being deleted, and waits for its Pods to end".into(),
         _ => format!("is being deleted, and waits for the finalizer {}", finalizers.join(", ")),
     }
 }
@@ -66,6 +67,15 @@ fn rule(group: &str, kind: &str) -> Option<fn(&Value) -> Health> {
         ("apiregistration.k8s.io", "APIService") => api_service,
         _ => return None,
     })
+}
+
+/// The storage class of a claim for which nobody is finding a volume yet. It may be waiting for its first Pod.
+pub fn idle_class(claim: &Value) -> Option<&str> {
+    let is_sought = ["selected-node", "storage-provisioner"]
+        .iter()
+        .any(|mark| claim["metadata"]["annotations"][format!("volume.kubernetes.io/{mark}")].is_string());
+    let is_idle = claim["status"]["phase"] == "Pending" && claim["metadata"]["deletionTimestamp"].is_null();
+    claim["spec"]["storageClassName"].as_str().filter(|class| is_idle && !is_sought && !class.is_empty())
 }
 
 fn claim(claim: &Value) -> Health {
@@ -139,7 +149,8 @@ mod tests {
 apps/Deployment | {replicas: 2} | {} | Waiting: has not yet seen
 apps/Deployment | {replicas: 2} | {observedGeneration: 1, replicas: 2, updatedReplicas: 2, availableReplicas: 2} | Waiting: has not yet seen
 apps/Deployment | {replicas: 2} | {observedGeneration: 2, replicas: 3, updatedReplicas: 1, availableReplicas: 2} | Waiting: 1 of 2 replicas are updated
-apps/Deployment | {replicas: 2} | {observedGeneration: 2, replicas: 3, updatedReplicas: 2, availableReplicas: 2} | Waiting: 1 old
+apps/Deployment | {replicas: 2} | {observedGeneration: 2, replicas: 3, updatedReplicas: 2, availableReplicas: 2} | Waiting: 1 of 3 replicas are not ready
+apps/Deployment | {replicas: 2} | {observedGeneration: 2, replicas: 3, updatedReplicas: 2, availableReplicas: 3} | Waiting: 1 old
 apps/Deployment | {replicas: 2} | {observedGeneration: 2, replicas: 2, updatedReplicas: 2, availableReplicas: 1} | Waiting: 1 of 2 replicas are available
 apps/Deployment | {replicas: 2} | {observedGeneration: 2, replicas: 2, updatedReplicas: 2, availableReplicas: 2} | Healthy
 apps/Deployment | {replicas: 0} | {observedGeneration: 2} | Healthy
@@ -149,7 +160,7 @@ apps/Deployment | {paused: true} | {observedGeneration: 2, replicas: 1, availabl
 apps/StatefulSet | {replicas: 1} | {observedGeneration: 2, replicas: 1} | Waiting: delete it
 apps/StatefulSet | {replicas: 2} | {observedGeneration: 2, replicas: 2, readyReplicas: 2, updatedReplicas: 1} | Waiting: 1 of 2 replicas are updated
 apps/StatefulSet | {replicas: 2, updateStrategy: {rollingUpdate: {partition: 1}}} | {observedGeneration: 2, replicas: 2, readyReplicas: 2, updatedReplicas: 1} | Healthy
-apps/StatefulSet | {replicas: 2, updateStrategy: {type: OnDelete}} | {observedGeneration: 2, replicas: 2, readyReplicas: 2} | Healthy
+apps/StatefulSet | {replicas: 2, updateStrategy: {type: OnDelete}} | {observedGeneration: 2, replicas: 1} | Healthy
 apps/DaemonSet | {} | {observedGeneration: 2, desiredNumberScheduled: 3, updatedNumberScheduled: 3, numberAvailable: 2} | Waiting: 2 of 3 replicas are available
 apps/DaemonSet | {} | {observedGeneration: 2, desiredNumberScheduled: 0} | Healthy
 batch/Job | {} | {active: 1} | Waiting: has not finished

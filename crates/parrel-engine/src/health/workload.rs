@@ -7,8 +7,17 @@ use crate::fields::{FieldPath, ManagedFields};
 
 pub fn deployment(deployment: &Value) -> Health {
     let (wanted, count) = (wanted(deployment), counter(deployment));
-    let mut rollout =
-        short_of(count("updatedReplicas"), wanted, "updated").or_else(|| surplus(count("replicas"), wanted));
+    let unavailable = count("replicas") - count("availableReplicas");
+    // Old Pods stay until the new ones are ready, so they are the effect and not the cause.
+    let held_up = || {
+        format!(
+            "{unavailable} of {} replicas are not ready, and the rollout waits for them",
+            count("replicas")
+        )
+    };
+    let mut rollout = short_of(count("updatedReplicas"), wanted, "updated").or_else(|| {
+        surplus(count("replicas"), wanted).map(|old| if unavailable > 0 { held_up() } else { old })
+    });
     if deployment["spec"]["paused"] == true {
         let is_declared = ManagedFields::of(deployment).we_own(&FieldPath::fields(&["spec", "paused"]));
         rollout = rollout
@@ -26,7 +35,12 @@ pub fn deployment(deployment: &Value) -> Health {
     }
 }
 
+/// One whose Pods only a person replaces is current as soon as it is seen, as it is for kstatus and for Helm. Such
+/// Pods often wait for that person too, as Vault's wait to be unsealed.
 pub fn stateful_set(set: &Value) -> Health {
+    if !updates_itself(set) {
+        return Health::Healthy;
+    }
     let (wanted, count) = (wanted(set), counter(set));
     let held_back = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
     let is_not_moving =
@@ -35,7 +49,6 @@ pub fn stateful_set(set: &Value) -> Health {
         && count("replicas") > count("updatedReplicas")
         && count("readyReplicas") < count("replicas");
     let lack = short_of(count("updatedReplicas"), wanted - held_back, "updated")
-        .filter(|_| updates_itself(set))
         .map(|lack| {
             if is_blocked {
                 lack + " (Kubernetes does not replace a Pod that is not ready: delete it)"

@@ -11,7 +11,7 @@ use crate::{
     apply::{self, Access, Applier, Desired, Refusal, Rehearsal, Removal, Remover, find_owned},
     cluster::{Client, Detail, Endpoint, concurrently},
     engine::Engine,
-    health::{Health, health},
+    health::{Health, health, idle_class},
     journal::{Journal, Origin},
     kind::Controls,
     lifecycle::{
@@ -82,6 +82,9 @@ impl Reader {
             (Role::Leftover, _) => (State::Obsolete, String::new()),
             (_, None) if entry.finish.is_some() => (State::Healthy, "it ran, and has expired".into()),
             (_, Some(live)) if entry.target.is_content_of(live) => match health(&id.group, &id.kind, live) {
+                _ if entry.binds_late && idle_class(live).is_some() => {
+                    (State::Healthy, "it waits for its first Pod".into())
+                }
                 Health::Healthy => (State::Healthy, String::new()),
                 Health::Waiting(message) => (State::Waiting, message),
                 Health::Failed(message) => (State::Failed, message),
@@ -161,7 +164,10 @@ impl Reader {
             let has_expired = is_absent_job && (has_run || entry.is_some_and(was_done));
             !has_expired && !entry.is_some_and(|entry| entry.is_settled_at(target))
         };
-        let desired = staged.objects.iter().map(|it| Desired::new(it, listed.get(&it.target.id).copied()));
+        let desired = staged
+            .objects
+            .iter()
+            .map(|it| Desired::new(it, listed.get(&it.target.id).copied()).after(&self.journal.revisions));
         let each: Vec<_> = desired.filter(is_due).map(|it| change_of(it, self.applier(), earlier)).collect();
         let objects = concurrently(each.into_iter()).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         let moments = arrival.moments(staged, findings);
@@ -214,7 +220,7 @@ async fn change_of(
         Ok(apply::Action::Create) => {
             return Ok(Some(Change { after: Some(planned.body()), ..change(Action::Create) }));
         }
-        Ok(apply::Action::Borrow | apply::Action::LeaveAlone { .. }) => return Ok(None),
+        Ok(apply::Action::Borrow { .. } | apply::Action::LeaveAlone { .. }) => return Ok(None),
         Ok(apply::Action::Update(existing)) => existing,
         Err(Refusal::Ours(problem)) => return Ok(Some(change(Action::Refuse).noting(problem.reason()))),
         Err(refusal) => return Err(refusal.problem(planned)),

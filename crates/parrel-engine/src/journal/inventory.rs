@@ -9,11 +9,29 @@ use crate::{
     api::builtin::is_scalable,
     apply::{Change, Written},
     digest::Digest,
-    lifecycle::{Observed, arrival::Findings},
+    fields::Contest,
+    lifecycle::{Observed, Verdict, arrival::Findings},
     observation::Finish,
     plan::Staged,
     record::{Applied, Entry, Finding, Hints, Role},
 };
+
+impl Entry {
+    fn borrow(&mut self, is_behind: bool) {
+        (self.role, self.applied, self.is_behind) = (Role::Borrowed, None, is_behind);
+    }
+
+    /// Has the fields that `ends` picks repaired again. What a hook stored in a Secret or a `ConfigMap` may be the only
+    /// copy, so that stays until its declaration changes.
+    fn end_concessions(&mut self, ends: impl Fn(&Contest) -> bool) {
+        let (stores, before) =
+            (self.id().is("", "Secret") || self.id().is("", "ConfigMap"), self.conceded.len());
+        self.conceded.retain(|contest| (contest.by_hook && stores) || !ends(contest));
+        if let Some(applied) = self.applied.as_mut().filter(|_| self.conceded.len() != before) {
+            applied.fields = None;
+        }
+    }
+}
 
 impl Journal {
     /// Makes the plan's objects the wanted ones. What the plan drops stays in the inventory as left over.
@@ -30,13 +48,15 @@ impl Journal {
                 fields: None,
                 residue: None,
                 tolerated: None,
+                foreign: None,
+                blended: Box::default(),
                 work: None,
             };
             let entry = Entry { applied: Some(applied), ..Entry::new(target.clone(), Role::Leftover) };
             earlier.entry(target.id.clone()).or_insert(entry);
         }
         for mut target in staged.objects.iter().map(|planned| planned.target.clone()) {
-            let before =
+            let mut before =
                 earlier.remove(&target.id).unwrap_or_else(|| Entry::new(target.clone(), Role::Wanted));
             // A stored plan may be older than our knowledge that this Secret opens a volume.
             target.keep |= is_rollback && before.target.keep && target.id.is("", "Secret");
@@ -47,6 +67,7 @@ impl Journal {
                 (is_same && before.finish == Some(Finish::Succeeded)) || (is_rollback && target.is_job());
             let role =
                 if before.role == Role::Borrowed && target.if_absent { Role::Borrowed } else { Role::Wanted };
+            before.end_concessions(|contest| contest.by_hook);
             inventory.push(Entry {
                 target,
                 role,
@@ -63,7 +84,7 @@ impl Journal {
             }
         }
         let mut dropped: Vec<_> =
-            earlier.into_values().filter(|entry| entry.role != Role::Borrowed).collect();
+            earlier.into_values().filter(|it| it.role != Role::Borrowed || it.target.is_shared).collect();
         dropped.sort_by(|a, b| a.id().cmp(b.id()));
         for entry in dropped {
             let role = match entry.role {
@@ -87,13 +108,43 @@ impl Journal {
                 Some(Finding::Absent) if has_run && entry.target.is_job() => {
                     entry.finish = Some(Finish::Succeeded);
                 }
-                finding @ Some(Finding::Absent | Finding::Unchecked) => entry.hints.finding = finding,
+                finding @ Some(Finding::Absent | Finding::Unchecked | Finding::AwaitsHooks) => {
+                    entry.hints.finding = finding;
+                }
                 Some(Finding::Adoptable) => entry.adopted = true,
-                Some(Finding::Borrowed) => entry.role = Role::Borrowed,
+                Some(found @ (Finding::Borrowed | Finding::Behind)) => entry.borrow(found == Finding::Behind),
                 Some(Finding::Ours | Finding::InPlace) | None => {
                     entry.hints.reruns = entry.target.is_job() && has_failed();
                 }
             }
+        }
+    }
+
+    /// Notes which objects are unhealthy though they are as a healthy revision left them. It comes before a new
+    /// revision begins, which is then not blamed for them.
+    pub fn note_unhealthy(&mut self, observed: Observed) {
+        let is_settled = self.current().is_some_and(|it| it.is_healthy() || it.restores.is_some());
+        for entry in self.record.inventory.iter_mut().filter(|entry| entry.role == Role::Wanted) {
+            let is_unhealthy =
+                matches!(observed.verdict(entry), Verdict::Unhealthy(_)) && !entry.target.is_job();
+            entry.was_unhealthy = is_unhealthy && (is_settled || entry.was_unhealthy);
+        }
+    }
+
+    pub fn note_late_claims(&mut self, claims: &[ObjectId]) {
+        self.changed_if(!claims.is_empty());
+        self.record
+            .inventory
+            .iter_mut()
+            .filter(|it| claims.contains(it.id()))
+            .for_each(|it| it.binds_late = true);
+    }
+
+    /// Leaves these fields to the hooks that set them.
+    pub fn concede(&mut self, mut contests: HashMap<ObjectId, Vec<Contest>>) {
+        self.changed_if(contests.values().any(|some| !some.is_empty()));
+        for entry in &mut self.record.inventory {
+            entry.conceded.extend(contests.remove(entry.id()).unwrap_or_default());
         }
     }
 
@@ -114,6 +165,8 @@ impl Journal {
                 continue;
             };
             has_changed |= (target.keep && !entry.target.keep) || target.work != entry.target.work;
+            has_changed |= target.is_shared != entry.target.is_shared;
+            entry.target.is_shared = target.is_shared;
             entry.target.keep |= target.keep;
             entry.target.work = target.work;
             if let Some(applied) = entry.applied.as_mut().filter(|it| it.content == target.content) {
@@ -128,14 +181,22 @@ impl Journal {
         let mut has_changed = false;
         for entry in &mut self.record.inventory {
             match written.remove(entry.id()) {
-                Some(Written::InPlace { applied, change, conceded }) => {
-                    has_changed |= entry.conceded != conceded;
+                Some(Written::InPlace { applied, change, conceded, keeps_spec }) => {
+                    let blended = entry.applied.as_ref().map_or(&[][..], |before| &before.blended);
+                    has_changed |= entry.conceded != conceded || *blended != *applied.blended;
+                    if entry.was_unhealthy && !keeps_spec && !entry.is_repaired_by_a_write() {
+                        (entry.was_unhealthy, has_changed) = (false, true);
+                    }
                     entry.written |= !entry.is_repaired_by_a_write();
+                    entry.adopted |= entry.written && matches!(change, Change::Adopted);
                     entry.finish.take_if(|_| matches!(change, Change::Created));
                     (entry.applied, entry.conceded, entry.hints) =
                         (Some(applied), conceded, Hints::default());
                 }
-                Some(Written::Borrowed) => (entry.role, has_changed) = (Role::Borrowed, true),
+                Some(Written::Borrowed { is_behind }) => {
+                    entry.borrow(is_behind);
+                    has_changed = true;
+                }
                 Some(Written::LeftAlone | Written::Terminating) | None => {}
             }
         }
@@ -149,13 +210,9 @@ impl Journal {
         }
     }
 
-    /// A borrowed Namespace that has gone is ours to create. Returns whether this was one.
-    pub fn stop_borrowing(&mut self, namespace: &str) -> bool {
-        let borrowed = self
-            .record
-            .inventory
-            .iter_mut()
-            .find(|it| it.role == Role::Borrowed && it.id().name == namespace);
+    /// A borrowed Namespace or CRD that has gone is ours to create. Returns whether this was one.
+    pub fn stop_borrowing(&mut self, id: &ObjectId) -> bool {
+        let borrowed = self.record.inventory.iter_mut().find(|it| it.role == Role::Borrowed && it.id() == id);
         let was_borrowed = borrowed.map(|entry| entry.role = Role::Wanted).is_some();
         self.changed_if(was_borrowed);
         was_borrowed
@@ -177,15 +234,17 @@ impl Journal {
 
     /// Has the fields that were conceded to other controllers repaired again.
     pub fn reopen_contests(&mut self) {
-        self.record.inventory.iter_mut().for_each(|entry| entry.conceded.clear());
+        self.record.inventory.iter_mut().for_each(|entry| entry.end_concessions(|_| true));
         self.changed_if(true);
     }
 
-    /// Begins or goes on with an uninstall: the objects with this role are no longer wanted.
-    pub fn give_up(&mut self, role: Role) {
+    /// Begins or goes on with an uninstall: the objects with this role are no longer wanted. Under `Purge`, so it is
+    /// with a borrowed CRD, which its owner may have handed over.
+    pub fn give_up(&mut self, role: Role, purges: bool) {
         self.is_uninstalling = true;
-        self.record.inventory.retain(|entry| entry.role != Role::Borrowed);
-        self.record.inventory.iter_mut().filter(|it| it.role == role).for_each(|it| it.role = Role::Leftover);
+        self.record.inventory.retain(|entry| entry.role != Role::Borrowed || entry.target.is_shared);
+        let goes = |entry: &&mut Entry| entry.role == role || (purges && entry.role == Role::Borrowed);
+        self.record.inventory.iter_mut().filter(goes).for_each(|it| it.role = Role::Leftover);
     }
 
     /// Of the objects that are no longer wanted, keeps these and has all others pruned. `are_in_use` says that

@@ -9,6 +9,7 @@ use crate::{
     Moment, Problem,
     apply::Access,
     digest::Digest,
+    lifecycle::hooks,
     plan::{Memos, Staged},
     record::{HookPhase, HookRun, Outcome, Packed, Rejection, Remembered, Revision, Role},
     status::HandledRollback,
@@ -84,6 +85,7 @@ impl Journal {
         for entry in self.record.inventory.iter_mut().filter(|entry| entry.role == Role::Wanted) {
             (entry.adopted, entry.written, entry.hints.finding, entry.hints.reruns) =
                 (false, false, None, false);
+            entry.was_unhealthy = false;
         }
         self.record.hooks.retain(|run| run.moment == Moment::Test);
         self.end(Outcome::Healthy);
@@ -151,25 +153,12 @@ impl Journal {
         }
     }
 
-    /// A change of spec does not cut off a hook that it leaves the same, nor repeat those of an install.
     fn schedule_hooks(&mut self, staged: &Staged, revision: u32, moments: &[Moment]) {
-        let mut earlier = std::mem::take(&mut self.record.hooks);
-        if self.current().is_some_and(|current| matches!(current.outcome, Outcome::Failed(_))) {
-            earlier.retain(HookRun::is_over);
-        }
+        let earlier = std::mem::take(&mut self.record.hooks);
         for &moment in moments.iter().filter(|moment| staged.about.moments.contains(moment)) {
-            let contents: Vec<_> = staged.hooks_at(moment).map(|hook| hook.target.content).collect();
-            let hooks = Some(Digest::of(&contents));
-            let goes_on = |run: &mut HookRun| {
-                (run.moment, run.hooks, &run.failure) == (moment, hooks, &None)
-                    && (matches!(moment, Moment::PreInstall | Moment::PostInstall)
-                        || (moment.precedes_revision() && !run.is_over()))
-            };
-            let run = earlier
-                .extract_if(.., goes_on)
-                .next()
-                .unwrap_or_else(|| HookRun::due(moment, revision, None));
-            self.record.hooks.push(HookRun { revision, hooks, ..run });
+            let run = earlier.iter().find(|run| hooks::is_taken_over(run, self, staged, &[moment]));
+            let run = run.cloned().unwrap_or_else(|| HookRun::due(moment, revision, None));
+            self.record.hooks.push(HookRun { revision, hooks: Some(staged.digest_of_hooks(moment)), ..run });
         }
         self.record
             .hooks

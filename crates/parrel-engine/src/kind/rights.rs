@@ -79,6 +79,14 @@ impl Api {
             Right::new(&self.group, &[&self.plural], &["get", "list", "watch", "patch"]),
             Right::new(&self.group, &[&format!("{}/status", self.plural)], &["patch"]),
         ];
+        let makes_pods = |right: &Right| {
+            right.api_groups.iter().any(|it| it == "apps" || it == "batch")
+                && right.verbs.iter().any(|it| it == "create")
+        };
+        if self.rights.iter().any(makes_pods) {
+            // To say why a container crashed.
+            rights.push(Right::new("", &["pods/log"], &["get"]));
+        }
         if self.is_of_tenants {
             // Watches are shared, so they are the operator's own.
             rights.push(Right::new("*", &["*"], &["list", "watch"]));

@@ -140,7 +140,7 @@ impl<'a> Arrival<'a> {
     /// Whether the plan only describes what runs already, so that no hook and no Job is due.
     pub fn changes_nothing(self, staged: &Staged, findings: &Findings) -> bool {
         let is_in_place = |it: &Planned| match findings.get(&it.target.id) {
-            Some(Finding::InPlace | Finding::Borrowed) | None => true,
+            Some(Finding::InPlace | Finding::Borrowed | Finding::Behind) | None => true,
             Some(Finding::Absent) => {
                 it.target.is_job() && !it.body()["spec"]["ttlSecondsAfterFinished"].is_null()
             }
@@ -161,7 +161,9 @@ impl<'a> Arrival<'a> {
         if controls.approval != Approval::Manual || controls.approved.as_ref() == Some(&id) || is_next_step {
             return None;
         }
-        let mut before: HashMap<_, _> = self.record.wanted().map(|it| (it.id(), it)).collect();
+        let declared =
+            self.record.inventory.iter().filter(|it| it.role == Role::Wanted || it.is_borrowed_definition());
+        let mut before: HashMap<_, _> = declared.map(|it| (it.id(), it)).collect();
         let mut pending = Pending { id, version: staged.about.version.clone(), ..Pending::default() };
         for Target { id, content, if_absent, .. } in staged.objects.iter().map(|planned| &planned.target) {
             match before.remove(id) {

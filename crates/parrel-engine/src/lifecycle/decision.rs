@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parrel_manifest::ObjectId;
 
-use super::{Now, Situation};
+use super::{Now, Situation, hooks, rollback};
 use crate::{
     Cause, Problem,
     digest::Digest,
@@ -54,6 +54,10 @@ impl Decided {
         self.refusal().is_some_and(|problem| problem.retry() == Retry::Never)
     }
 
+    pub fn awaits_hook(&self) -> bool {
+        self.refusal().is_some_and(|problem| *problem.cause() == Cause::HookRunning)
+    }
+
     /// Has the spec decided again, as when a fact that its plan asked for has changed.
     pub fn expire(&mut self) {
         self.expires = Some(Timestamp::MIN);
@@ -74,6 +78,8 @@ impl Decided {
         self.inputs != Some(at.resource.inputs)
             || self.has_expired(at.now)
             || self.newly_cleared(at).next().is_some()
+            || (self.awaits_hook() && !hooks::is_one_at_work(at.record, at.observed))
+            || rollback::is_way_cleared(at.record, at.observed)
     }
 
     /// The usual cure for an immutable field is to delete the object, so the old one must not just be put back.

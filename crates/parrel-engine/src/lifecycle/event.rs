@@ -29,6 +29,10 @@ impl Event {
             .then(|| Self::normal(reason, format!("{done} {}", first_few(objects, 10, ", "))))
     }
 
+    pub fn orphaned() -> Self {
+        Self::normal("Orphaned", "left every object running")
+    }
+
     /// A message is limited to 1 KiB, so a long list takes several Events.
     pub fn kept(objects: &[ObjectId]) -> impl Iterator<Item = Self> {
         objects.chunks(8).take(8).filter_map(|some| Self::about("Kept", "kept", some))

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Situation, hooks};
+use super::{Situation, hooks, obstruction};
 use crate::{Cause, Problem, kind::Controls, problem::Retry};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum Failure {
 pub fn has_arrived(at: &Situation) -> bool {
     at.progress.problems.is_empty()
         && !hooks::are_awaited(at.record)
-        && at.observed.are_all_healthy(at.record)
+        && at.observed.have_all_arrived(at.record)
 }
 
 /// Time in which the API server was away says nothing about the revision.
@@ -31,12 +31,16 @@ pub fn deadline(at: &Situation) -> Instant {
 
 /// Why the pending revision cannot succeed, once that is certain.
 pub fn failure(at: &Situation) -> Option<Failure> {
+    // Going back would start the old software in the middle of the hook's work.
+    if at.progress.running_hook.is_some() {
+        return None;
+    }
     if let Some(wrong) = Problem::gravest(&at.progress.problems).filter(|it| it.retry() == Retry::Never) {
         return Some(Failure::Refused(wrong));
     }
     // On the way back, a workload can still show the failure that we are leaving.
     let has_failed = !at.record.is_rolling_back()
-        && at.observed.unhealthy(at.record).any(|(entry, unhealthy)| unhealthy.failed && entry.written);
+        && at.observed.lagging(at.record).any(|(entry, unhealthy)| unhealthy.failed && entry.written);
     if has_failed {
         return Some(Failure::Unhealthy);
     }
@@ -50,7 +54,9 @@ impl Failure {
         match self {
             Self::Refused(problem) => problem,
             Self::Unhealthy => Problem::new("Failed", cause),
-            Self::TimedOut => Problem::of(Cause::TimedOut, timed_out(&cause, at.controls) + hooks::hint(at)),
+            Self::TimedOut => {
+                Problem::of(Cause::TimedOut, timed_out(&cause, at.controls) + &obstruction::hint(at.record))
+            }
         }
     }
 }

@@ -1,18 +1,16 @@
 //! Which hooks are due: around a revision, around an uninstall, and on request.
 
-use std::time::Instant;
+use parrel_manifest::ObjectId;
 
-use super::{Situation, State, Step, failure};
+use super::{Observed, Situation, State, Step, patience};
 use crate::{
-    Moment,
+    Cause, Moment, Problem,
     kind::Hooks,
-    plan::Tier,
-    record::{HookPhase, HookRun, Record},
+    observation::Unhealthy,
+    plan::{Staged, Tier},
+    record::{HookPhase, HookRun, Outcome, Record, Role},
     status::Condition,
 };
-
-/// An install waits for health for this share of its timeout, and then runs its hooks: its workloads may need them.
-const PATIENCE_DIVISOR: u32 = 5;
 
 /// The run of one of the moments that `picks` picks, unless it has succeeded.
 pub fn unfinished(record: &Record, picks: fn(Moment) -> bool) -> Option<&HookRun> {
@@ -33,7 +31,67 @@ pub fn run_of(step: Step, at: &Situation) -> Option<HookRun> {
 
 /// Whether a run holds the revision up.
 pub fn are_awaited(record: &Record) -> bool {
-    record.hooks.iter().any(|run| run.moment != Moment::Test && !run.has_succeeded())
+    record.hooks.iter().any(HookRun::holds_up_revision)
+}
+
+/// Whether a hook may be changing the revision's objects on purpose, so that nothing is drift for now.
+pub fn suspend_repair(record: &Record) -> bool {
+    record.hooks.iter().any(|run| match run.phase {
+        HookPhase::Due => run.moment.precedes_revision(),
+        HookPhase::Running => run.moment != Moment::Test,
+        HookPhase::Clearing | HookPhase::Over => false,
+    })
+}
+
+/// The Job or Pod of the current revision's hooks that has been made and has not ended, with its run.
+pub fn running<'r>(record: &'r Record, observed: Observed) -> Option<(&'r HookRun, &'r ObjectId, Unhealthy)> {
+    let run = record.hooks.iter().find(|run| run.phase == HookPhase::Running && run.holds_up_revision())?;
+    record.with_role(Role::Hook).filter(|entry| entry.target.runs_to_an_end()).find_map(|entry| {
+        observed.get(entry.id()).filter(|seen| seen.content == Some(run.content(&entry.target)))?;
+        Some((run, entry.id(), observed.unfinished(entry.id())?))
+    })
+}
+
+/// Whether a hook is at work that a new revision would have to wait for.
+pub fn is_one_at_work(record: &Record, observed: Observed) -> bool {
+    running(record, observed).is_some_and(|(_, id, unfinished)| observed.may_be_at_work(id, &unfinished))
+}
+
+/// Whether a hook that has had its time is still waited for. To fail it would lead to a rollback in the middle of its
+/// work, and how that work ends says more than a clock does.
+pub fn outlasts_timeout(
+    run: &HookRun,
+    id: &ObjectId,
+    hook: &Unhealthy,
+    was_overdue: bool,
+    observed: Observed,
+) -> bool {
+    // Its Pod is gone a moment before its Job says that it has succeeded.
+    let is_at_work =
+        if was_overdue { observed.may_be_at_work(id, hook) } else { observed.is_at_work(id, hook) };
+    (run.moment.precedes_revision() || run.moment.follows_revision()) && !hook.failed && is_at_work
+}
+
+pub fn wait_for(run: &HookRun, id: &ObjectId) -> Problem {
+    let message = format!(
+        "the next revision waits for the {} hook {id} of revision {}, which still runs; delete it to go on without",
+        run.moment, run.revision
+    );
+    Problem::of(Cause::HookRunning, message).until_woken()
+}
+
+/// Whether a new revision with the hooks of these moments goes on with the run, rather than making its own. A change
+/// of spec does not cut off a hook that it leaves the same, nor repeat those of an install.
+pub fn is_taken_over(run: &HookRun, record: &Record, staged: &Staged, moments: &[Moment]) -> bool {
+    let has_failed = record.current().is_some_and(|current| matches!(current.outcome, Outcome::Failed(_)));
+    let is_of_install = matches!(run.moment, Moment::PreInstall | Moment::PostInstall);
+    moments.contains(&run.moment)
+        && (run.hooks, &run.failure) == (Some(staged.digest_of_hooks(run.moment)), &None)
+        && if run.is_over() {
+            is_of_install
+        } else {
+            !has_failed && (is_of_install || run.moment.precedes_revision())
+        }
 }
 
 /// `hooks: Skip` ends a run at any point.
@@ -51,30 +109,16 @@ pub fn is_defined(at: &Situation) -> bool {
 /// Whether the hooks that follow a revision may begin, or have begun.
 pub fn may_follow(at: &Situation) -> bool {
     let Some(run) = unfinished(at.record, Moment::follows_revision) else { return false };
+    // A workload may need a hook in order to start, as it may a migration. But a hook may do what a rollback cannot
+    // undo, so it does not run for a revision that is plainly broken.
+    let is_broken =
+        || at.observed.lagging(at.record).any(|(entry, it)| at.observed.is_broken(entry.id(), &it));
     let has_waited = || {
         at.controls.hooks != Hooks::Run
-            || at.observed.are_all_healthy(at.record)
-            || end_of_patience(at).is_some_and(|end| end <= at.now.instant)
+            || at.observed.have_all_arrived(at.record)
+            || (patience::is_long_over(at) && !is_broken())
     };
     run.phase != HookPhase::Due || (at.progress.is_applied && at.progress.problems.is_empty() && has_waited())
-}
-
-/// When the post-install hooks run though the install is not healthy. Never, if an object has failed.
-pub fn end_of_patience(at: &Situation) -> Option<Instant> {
-    at.record.hook_run(|it| it == Moment::PostInstall).filter(|run| run.phase == HookPhase::Due)?;
-    let timeout = at.controls.timeout();
-    let has_failed = at.observed.unhealthy(at.record).any(|(_, unhealthy)| unhealthy.failed);
-    (failure::deadline(at) + timeout / PATIENCE_DIVISOR).checked_sub(timeout).filter(|_| !has_failed)
-}
-
-/// What to add to the message of a revision that timed out, in case it was waiting for its own hooks.
-pub fn hint(at: &Situation) -> &'static str {
-    match at.record.hook_run(|moment| moment == Moment::PostUpgrade) {
-        Some(run) if run.phase == HookPhase::Due && at.controls.hooks == Hooks::Run => {
-            "; the post-upgrade hooks have not run, and the control hooks: Eager would run them first"
-        }
-        _ => "",
-    }
 }
 
 /// The run of the pre-delete or the post-delete hooks. One that failed begins again when that is asked for.

@@ -4,14 +4,18 @@
 //! each from a [`Situation`] or from a part of one.
 
 pub mod arrival;
+pub mod cure;
 mod decision;
 mod dependencies;
 mod event;
 pub mod failure;
 pub mod hooks;
 mod objects;
+pub mod obstruction;
+pub mod patience;
 pub mod retention;
 pub mod rollback;
+mod silence;
 mod snapshot;
 pub mod status;
 mod steps;
@@ -27,12 +31,14 @@ pub use event::Event;
 use jiff::Timestamp;
 pub use objects::{Need, Observed, Verdict};
 use parrel_manifest::ObjectId;
+pub use silence::Silence;
 pub use snapshot::Snapshot;
 pub use steps::{State, Step, next};
 pub use tally::Tallies;
 
 use crate::{
-    Cause, Problem, digest::Digest, kind::Controls, observation::Unhealthy, record::Record, status::Unready,
+    Cause, Problem, api::ApiError, digest::Digest, kind::Controls, observation::Unhealthy, record::Record,
+    status::Unready,
 };
 
 /// All that is known of one resource at one moment.
@@ -65,6 +71,8 @@ pub struct Timers {
     pub rollout: Option<Instant>,
     /// For the hook with this content to finish.
     pub hook: Option<(Digest, Instant)>,
+    /// The content of a hook that was still at work at its timeout.
+    pub overdue: Option<Digest>,
 }
 
 /// What the steps of one pass have found so far.
@@ -74,6 +82,8 @@ pub struct Progress {
     pub problems: Vec<Problem>,
     /// What went wrong through no fault of the revision, such as drift that the server would not let us undo.
     pub unrepaired: Vec<Problem>,
+    /// The writes that the API server refused.
+    pub refused: Vec<(ObjectId, ApiError)>,
     /// The objects that must go first and are still there, and why.
     pub lingering: Vec<Unready>,
     pub running_hook: Option<(ObjectId, Unhealthy)>,
@@ -102,8 +112,8 @@ pub struct Deletion {
 }
 
 impl Progress {
-    pub fn look_again_at(&mut self, when: Instant) {
-        self.again = Some(self.again.map_or(when, |again| again.min(when)));
+    pub fn look_again_at(&mut self, when: impl Into<Option<Instant>>) {
+        self.again = self.again.into_iter().chain(when.into()).min();
     }
 
     pub fn has(&self, cause: &Cause) -> bool {
@@ -127,9 +137,10 @@ impl Situation<'_> {
 
     /// The later times at which a decision will change though nothing else does.
     pub fn alarms(self) -> impl Iterator<Item = Instant> {
-        let of_rollout =
-            self.state().is_timed().then(|| [Some(failure::deadline(&self)), hooks::end_of_patience(&self)]);
-        let (now, all) = (self.now.instant, of_rollout.into_iter().chain([self.decided.alarms(self.now)]));
-        all.flatten().flatten().filter(move |alarm| *alarm > now)
+        let of_rollout = patience::ends(&self).into_iter().chain([failure::deadline(&self)]);
+        let (now, is_timed) = (self.now.instant, self.state().is_timed());
+        let all =
+            of_rollout.filter(move |_| is_timed).chain(self.decided.alarms(self.now).into_iter().flatten());
+        all.filter(move |alarm| *alarm > now)
     }
 }

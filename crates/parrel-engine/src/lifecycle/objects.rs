@@ -6,6 +6,7 @@ use parrel_manifest::ObjectId;
 use serde_json::Value;
 
 use crate::{
+    health::PodState,
     observation::{Finish, Observation, Observations, Unhealthy},
     owner::Owner,
     plan::Tier,
@@ -79,16 +80,20 @@ impl Observed<'_> {
             && !(seen.awaits_lifetime && entry.finish.is_some())
             && self.is_current(&seen, entry)
             && (&seen.uid, seen.generation, seen.fields) == (&applied.uid, applied.generation, applied.fields)
+            && applied.foreign.is_none_or(|foreign| seen.foreign == Some(foreign))
             && (!self.is_strict || seen.hand_additions() == applied.tolerated)
     }
 
-    pub fn need(self, entry: &Entry, record: &Record) -> Need {
+    /// `is_impatient` says that the revision has [waited a while](super::patience::is_short_over).
+    pub fn need(self, entry: &Entry, record: &Record, is_impatient: bool) -> Need {
         let stage = entry.target.stage;
-        // A webhook's registration is not put back while it would only block requests.
+        // A webhook's registration is not put back while it would only block requests. A person may have deleted it
+        // for that very reason.
         let awaits_its_server = || {
+            let is_impatient = is_impatient && entry.applied.is_none();
             Tier::Served.holds(stage)
                 && self.get(entry.id()).is_none()
-                && record.wanted().any(|other| other.target.needed_by == stage && !self.is_healthy(other))
+                && record.wanted().any(|it| it.target.needed_by == stage && !self.may_serve(it, is_impatient))
         };
         match self.is_in_sync(entry) {
             _ if self.is_left_alone(entry) => Need::Nothing,
@@ -105,6 +110,7 @@ impl Observed<'_> {
         match (seen, &entry.finish) {
             (_, Some(Finish::Succeeded)) => Verdict::Healthy,
             _ if entry.hints.reruns => Verdict::Unapplied,
+            (Some(seen), _) if entry.binds_late && seen.idle_class.is_some() => Verdict::Healthy,
             (Some(seen), _) => {
                 seen.unhealthy.as_deref().cloned().map_or(Verdict::Healthy, Verdict::Unhealthy)
             }
@@ -123,9 +129,72 @@ impl Observed<'_> {
         record.wanted().all(|entry| self.is_healthy(entry))
     }
 
-    /// Whether all the objects that this stage waits for are healthy.
-    pub fn may_begin(self, stage: u16, record: &Record) -> bool {
-        record.wanted().all(|entry| entry.target.needed_by > stage || self.is_healthy(entry))
+    /// Whether the pending revision need not wait for the object: it is healthy, or no worse than it was before.
+    pub fn has_arrived(self, entry: &Entry) -> bool {
+        match self.verdict(entry) {
+            Verdict::Healthy => true,
+            Verdict::Unhealthy(_) => entry.was_unhealthy,
+            Verdict::Unapplied => false,
+        }
+    }
+
+    pub fn have_all_arrived(self, record: &Record) -> bool {
+        record.wanted().all(|entry| self.has_arrived(entry))
+    }
+
+    /// Whether all the objects that this stage waits for have arrived.
+    pub fn may_begin(self, stage: u16, record: &Record, is_impatient: bool) -> bool {
+        record.wanted().filter(|entry| entry.target.needed_by <= stage).all(|entry| {
+            let is_server = Tier::Served.holds(stage) && entry.target.needed_by == stage;
+            self.has_arrived(entry) || self.may_serve(entry, is_impatient && is_server)
+        })
+    }
+
+    /// A server may need its own registration in order to start. So it is not awaited for long once it has a Pod,
+    /// unless that cannot even be started: the registration would then block other requests for nothing.
+    fn may_serve(self, server: &Entry, is_impatient: bool) -> bool {
+        match self.verdict(server) {
+            Verdict::Healthy => true,
+            Verdict::Unhealthy(unhealthy) if is_impatient => {
+                self.pods(server.id(), &unhealthy).is_none_or(|pods| {
+                    !pods.is_empty()
+                        && !pods.iter().any(|it| matches!(it, PodState::Broken | PodState::Unplaced))
+                })
+            }
+            _ => false,
+        }
+    }
+
+    /// How the Pods of an unhealthy object stand. Nothing if that is not known.
+    pub fn pods(self, id: &ObjectId, unhealthy: &Unhealthy) -> Option<Vec<PodState>> {
+        Some(self.seen.pods(id, &unhealthy.pods)?.iter().map(|pod| pod.state).collect())
+    }
+
+    /// Whether nothing else that the revision does could make the object healthy.
+    pub fn is_broken(self, id: &ObjectId, unhealthy: &Unhealthy) -> bool {
+        unhealthy.failed || self.pods(id, unhealthy).is_some_and(|pods| pods.contains(&PodState::Broken))
+    }
+
+    /// How a Job or a Pod stands that has neither ended nor been deleted.
+    pub fn unfinished(self, id: &ObjectId) -> Option<Unhealthy> {
+        let seen = self.get(id).filter(|seen| !seen.terminating && seen.finish.is_none())?;
+        Some(seen.unhealthy.as_deref().cloned().unwrap_or_else(Unhealthy::unfinished)).filter(|it| !it.failed)
+    }
+
+    /// Whether an unfinished Job or Pod may be in the middle of its work, or is about to begin it.
+    pub fn may_be_at_work(self, id: &ObjectId, unfinished: &Unhealthy) -> bool {
+        self.pods(id, unfinished).is_none_or(|pods| pods.is_empty() || pods.iter().any(|it| it.is_alive()))
+    }
+
+    /// The same, for one that has had time enough to begin.
+    pub fn is_at_work(self, id: &ObjectId, unfinished: &Unhealthy) -> bool {
+        let has_begun = |pod: &PodState| pod.is_alive() && *pod != PodState::Preparing;
+        self.pods(id, unfinished).is_none_or(|pods| pods.iter().any(has_begun))
+    }
+
+    /// The unhealthy objects that the pending revision answers for.
+    pub fn lagging(self, record: &Record) -> impl Iterator<Item = (&Entry, Unhealthy)> {
+        self.unhealthy(record).filter(|(entry, _)| !entry.was_unhealthy)
     }
 
     pub fn unhealthy(self, record: &Record) -> impl Iterator<Item = (&Entry, Unhealthy)> {

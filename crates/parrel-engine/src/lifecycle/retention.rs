@@ -1,10 +1,13 @@
 //! Which of the objects that are no longer wanted stay.
 
+use parrel_manifest::ObjectId;
+
 use super::{Observed, Snapshot, Step};
 use crate::{
     keep::holds,
     kind::{Controls, DeletionPolicy},
-    record::{Entry, Record},
+    observation::Unhealthy,
+    record::{Entry, Record, Role},
 };
 
 /// What the record says of an unwanted object. The live object may still be [spared](crate::keep::is_spared).
@@ -45,6 +48,34 @@ pub fn may_prune(record: &Record, observed: Observed) -> bool {
 /// Whether this step deletes a leftover.
 pub fn is_removed_by(step: Step, entry: &Entry) -> bool {
     step != Step::RemoveObjects || !entry.id().is("", "Namespace")
+}
+
+/// The leftovers go in the falling order of this number, which is that of the stages with one exception. A CRD goes
+/// before the workloads, because its instances may have finalizers that only those can remove.
+pub fn turn(entry: &Entry, record: &Record) -> u32 {
+    let workloads = record.with_role(Role::Leftover).filter(|it| it.target.is_workload());
+    match entry.target.is_crd().then(|| workloads.map(|it| it.target.stage).max()).flatten() {
+        Some(last) => u32::from(last.max(entry.target.stage)) * 2 + 1,
+        None => u32::from(entry.target.stage) * 2,
+    }
+}
+
+/// Whether a workload's Pods must end before the removal goes on. They need their rights while they shut down, to
+/// release a Lease or a finalizer.
+pub fn awaits_pods(record: &Record) -> bool {
+    let grants = |id: &ObjectId| id.group == "rbac.authorization.k8s.io" || id.is("", "ServiceAccount");
+    record.with_role(Role::Leftover).any(|entry| grants(entry.id()))
+}
+
+/// The Jobs of a failed revision that have not ended. Nobody asked for the rollback, so it does not cut them short.
+pub fn unfinished_jobs<'r>(
+    record: &'r Record,
+    observed: Observed,
+) -> impl Iterator<Item = (&'r Entry, Unhealthy)> {
+    let jobs =
+        record.with_role(Role::Leftover).filter(|entry| entry.target.is_job() && record.is_rolling_back());
+    jobs.filter_map(move |entry| Some((entry, observed.unfinished(entry.id())?)))
+        .filter(|(_, unfinished)| unfinished.pods.is_object())
 }
 
 /// Whether deleting the resource leaves all its objects running.

@@ -1,6 +1,8 @@
 //! Which revision to go back to, after a failure or on request.
 
+use super::Observed;
 use crate::{
+    Cause,
     kind::Controls,
     record::{Record, Revision},
 };
@@ -14,6 +16,15 @@ pub fn way_back<'a>(record: &'a Record, controls: &Controls) -> Option<&'a Revis
 
 fn is_reversible_to(good: &Revision, record: &Record) -> bool {
     !record.revisions.iter().any(|revision| revision.number > good.number && revision.about.irreversible)
+}
+
+/// Whether an upgrade went back because of an immutable field, and someone has since deleted that object. The upgrade
+/// is then tried again, since that is what they mean.
+pub fn is_way_cleared(record: &Record, observed: Observed) -> bool {
+    let cause =
+        record.rejected.as_ref().map(|it| &it.cause).filter(|it| *it.cause() == Cause::ImmutableField);
+    let is_wanted = |id| record.wanted().any(|entry| entry.id() == id && entry.was_applied());
+    cause.is_some_and(|cause| cause.objects().iter().any(|id| observed.is_gone(id) && is_wanted(id)))
 }
 
 /// The value of `parrel.dev/rollback-to`, unless it has been acted on already.

@@ -3,7 +3,7 @@
 use parrel_manifest::ObjectId;
 use serde_json::{Map, Value, json};
 
-use super::{Decision, Situation, State, Verdict, failure::timed_out, hooks};
+use super::{Decision, Situation, State, Verdict, failure::timed_out, hooks, retention};
 use crate::{
     AnyKind, Cause, Phase, Problem, Report,
     kind::ObjectState,
@@ -55,10 +55,12 @@ impl Summary {
     }
 }
 
-/// The running hook and the unhealthy objects, which the resource is waiting for.
+/// The running hook, the unhealthy objects and the Jobs of a failed revision, which the resource is waiting for.
 pub fn waited_for(at: &Situation) -> Vec<(ObjectId, Unhealthy)> {
-    let objects = at.observed.unhealthy(at.record).filter(|_| !at.resource.deleting);
-    let objects = objects.map(|(entry, unhealthy)| (entry.id().clone(), unhealthy));
+    let mut objects: Vec<_> = at.observed.unhealthy(at.record).filter(|_| !at.resource.deleting).collect();
+    objects.sort_by_key(|(entry, _)| entry.was_unhealthy);
+    let jobs = retention::unfinished_jobs(at.record, at.observed).filter(|_| !at.resource.deleting);
+    let objects = objects.into_iter().chain(jobs).map(|(entry, unhealthy)| (entry.id().clone(), unhealthy));
     at.progress.running_hook.clone().into_iter().chain(objects).collect()
 }
 
@@ -182,7 +184,14 @@ pub fn compose(at: &Situation, kind: &AnyKind, mut unready: Vec<Unready>) -> Com
     let left_alone = record.wanted().filter(|entry| at.observed.is_left_alone(entry));
     let left_alone =
         left_alone.map(|entry| format!("{} is left alone, since it has {}", entry.id(), names::ADDON_IGNORE));
-    let warnings = left_alone.chain(current.iter().flat_map(|current| current.about.warnings.clone()));
+    let behind = record.with_role(Role::Borrowed).filter(|entry| entry.is_behind).map(|entry| {
+        format!(
+            "{} is used as someone else installed it, and lacks a version or a field that is declared here",
+            entry.id()
+        )
+    });
+    let warnings =
+        left_alone.chain(behind).chain(current.iter().flat_map(|current| current.about.warnings.clone()));
     let (additions, contested) = foreign_fields(at);
     let status = Status {
         conditions,

@@ -7,7 +7,7 @@
 #[allow(clippy::enum_glob_use, reason = "the steps are this file's whole vocabulary")]
 use Step::*;
 
-use super::{Situation, failure, hooks, retention};
+use super::{Situation, failure, hooks, obstruction, retention};
 use crate::{
     Cause, Moment,
     record::{HookPhase, Outcome, Role},
@@ -52,6 +52,8 @@ pub enum Step {
     PreHooks,
     /// Apply what is new stage by stage, and what has drifted at once.
     Apply,
+    /// Delete early what the revision no longer has, where that keeps something new from working.
+    MakeWay,
     PostHooks,
     /// The revision has arrived. If it took over another tool's installation, delete that tool's records.
     Supersede,
@@ -134,8 +136,8 @@ pub fn next(last: Option<Step>, at: &Situation) -> Option<Step> {
         _ => last,
     };
     let all = [
-        Plan, AddWitness, Announce, Watch, SkipHooks, Define, PreHooks, Apply, PostHooks, Supersede, Prune,
-        Fail, Restart, Test,
+        Plan, AddWitness, Announce, Watch, SkipHooks, Define, PreHooks, Apply, MakeWay, PostHooks, Supersede,
+        Prune, Fail, Restart, Test,
     ];
     all.into_iter().find(|step| Some(*step) > after && is_due(*step, at))
 }
@@ -154,6 +156,7 @@ fn is_due(step: Step, at: &Situation) -> bool {
         Define => pre_hooks().is_some(),
         PreHooks => pre_hooks().is_some_and(|run| run.phase != HookPhase::Due || hooks::is_defined(at)),
         Apply => true,
+        MakeWay => state == State::RollingOut && pre_hooks().is_none() && obstruction::is_suspected(at),
         PostHooks => hooks::may_follow(at),
         Supersede => state != State::Healthy && failure::has_arrived(at),
         Prune => state == State::Healthy,

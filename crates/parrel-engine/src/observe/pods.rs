@@ -1,4 +1,4 @@
-//! The Pods that are in trouble in one namespace. Watched only while a workload there keeps a resource waiting.
+//! The Pods of one namespace. They are watched only while a workload there keeps a resource waiting.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -6,6 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use parrel_manifest::ObjectId;
 use serde_json::Value;
 
 use super::{Observer, Shared, Subscription, Wake, wake::Subscribers};
@@ -13,7 +14,8 @@ use crate::{
     api::Version,
     api::selects,
     cluster::{Detail, Endpoint, Name, Query, Sink},
-    health::pod_trouble,
+    health::PodState,
+    observation::SeenPod,
     owner::Owner,
 };
 
@@ -26,20 +28,14 @@ pub struct Pods {
     namespace: String,
     subscribers: Subscribers,
     /// By name, so that the same Pod speaks for a workload each time.
-    troubled: Mutex<BTreeMap<String, Trouble>>,
-}
-
-#[derive(Clone, PartialEq)]
-struct Trouble {
-    labels: Value,
-    cause: String,
+    seen: Mutex<BTreeMap<String, Arc<SeenPod>>>,
 }
 
 impl PodWatch {
     pub fn start(observer: &Observer, namespace: &str, owner: Owner) -> Self {
         let shared = observer.pods.get(namespace.into(), || {
             let subscribers = Subscribers::new(observer.waker.clone(), Wake::Health);
-            let pods = Pods { namespace: namespace.into(), subscribers, troubled: Mutex::default() };
+            let pods = Pods { namespace: namespace.into(), subscribers, seen: Mutex::default() };
             observer.start(Query::fields("status.phase!=Succeeded"), Detail::Whole, pods)
         });
         Self { _subscription: shared.sink.subscribers.subscribe("", owner), shared }
@@ -49,26 +45,29 @@ impl PodWatch {
         &self.shared.sink.namespace
     }
 
-    /// Without the right to list Pods, status says less, and nothing else changes.
-    pub async fn listed(&self) {
-        let _ = self.shared.watch.listed().await;
+    /// False without the right to list Pods.
+    pub async fn listed(&self) -> bool {
+        self.shared.watch.listed().await.is_ok()
     }
 
-    pub fn trouble(&self, selector: &Value) -> Option<String> {
-        let troubled = self.shared.sink.troubled.lock();
-        let (name, trouble) = troubled.iter().find(|(_, trouble)| selects(selector, &trouble.labels))?;
-        Some(format!("Pod {name}: {}", trouble.cause))
+    /// The Pods of a workload with this selector, or the Pod itself.
+    pub fn of(&self, id: &ObjectId, selector: &Value) -> Vec<Arc<SeenPod>> {
+        let is_its = |pod: &&Arc<SeenPod>| {
+            if id.is("", "Pod") { pod.name == id.name } else { selects(selector, &pod.labels) }
+        };
+        self.shared.sink.seen.lock().values().filter(is_its).cloned().collect()
     }
 }
 
 impl Pods {
-    fn set(&self, pod: &Value, trouble: Option<&Trouble>) {
-        let name = pod["metadata"]["name"].as_str().unwrap_or_default();
-        let before = match trouble.cloned() {
-            Some(trouble) => self.troubled.lock().insert(name.into(), trouble),
-            None => self.troubled.lock().remove(name),
+    fn set(&self, name: &str, pod: Option<&Arc<SeenPod>>) {
+        let before = match pod {
+            Some(pod) => self.seen.lock().insert(name.into(), pod.clone()),
+            None => self.seen.lock().remove(name),
         };
-        if before.as_ref() != trouble {
+        // Every Pod starts, and that is not worth waking each resource that waits in the namespace.
+        let is_news = |pod: &&Arc<SeenPod>| pod.state >= PodState::Unready;
+        if before.as_ref().filter(is_news) != pod.filter(is_news) {
             self.subscribers.wake("");
         }
     }
@@ -80,19 +79,16 @@ impl Sink for Pods {
     }
 
     fn put(&self, pod: Value) {
-        let cause = pod_trouble(&pod).filter(|_| pod["metadata"]["deletionTimestamp"].is_null());
-        self.set(
-            &pod,
-            cause.map(|cause| Trouble { labels: pod["metadata"]["labels"].clone(), cause }).as_ref(),
-        );
+        let seen = Arc::new(SeenPod::of(&pod));
+        self.set(&seen.name, pod["metadata"]["deletionTimestamp"].is_null().then_some(&seen));
     }
 
     fn remove(&self, pod: Value) {
-        self.set(&pod, None);
+        self.set(pod["metadata"]["name"].as_str().unwrap_or_default(), None);
     }
 
     fn listed(&self, names: HashSet<Name>, _: Version) {
-        self.troubled.lock().retain(|name, _| names.contains(&Name::new(Some(&self.namespace), name)));
+        self.seen.lock().retain(|name, _| names.contains(&Name::new(Some(&self.namespace), name)));
         self.subscribers.wake("");
     }
 }

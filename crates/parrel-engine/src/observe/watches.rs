@@ -1,23 +1,29 @@
-//! The watches that one resource holds: one for each type among its objects.
+//! The watches that one resource holds: one for each type among its objects, and those on the Pods that it waits for.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use parrel_manifest::ObjectId;
+use serde_json::Value;
 
-use super::{Observer, objects::ObjectWatch};
+use super::{Observer, PodWatch, Subscription, objects::ObjectWatch};
 use crate::{
     Problem,
-    observation::{Observation, Observations},
+    observation::{Observation, Observations, SeenPod},
     plan::Target,
 };
 
 #[derive(Default)]
-pub struct Watches(Mutex<Vec<ObjectWatch>>);
+pub struct Watches {
+    objects: Mutex<Vec<ObjectWatch>>,
+    pods: Mutex<Vec<PodWatch>>,
+    /// The API groups of borrowed CRDs. Such a CRD has not our label, so only discovery shows that it has gone.
+    groups: Mutex<Vec<Subscription>>,
+}
 
 impl Watches {
     pub fn of(&self, id: &ObjectId) -> Option<ObjectWatch> {
-        self.0.lock().iter().find(|watch| watch.is_of(id)).cloned()
+        self.objects.lock().iter().find(|watch| watch.is_of(id)).cloned()
     }
 
     /// Starts to watch the types of these objects all at once, and waits for their first lists.
@@ -26,7 +32,7 @@ impl Watches {
         for target in targets {
             let watch = self.of(&target.id).unwrap_or_else(|| {
                 let watch = ObjectWatch::start(observer, target);
-                self.0.lock().push(watch.clone());
+                self.objects.lock().push(watch.clone());
                 watch
             });
             if !watch.is_listed() && !unlisted.iter().any(|(other, _)| other.is_of(&target.id)) {
@@ -41,9 +47,18 @@ impl Watches {
         problems
     }
 
+    /// Holds these watches, which have listed, in place of the earlier ones.
+    pub fn follow_pods(&self, pods: Vec<PodWatch>) {
+        *self.pods.lock() = pods;
+    }
+
+    pub fn follow_groups(&self, groups: Vec<Subscription>) {
+        *self.groups.lock() = groups;
+    }
+
     /// Gives up the watches of types that none of these objects has.
     pub fn retain<'a>(&self, ids: &(impl Iterator<Item = &'a ObjectId> + Clone)) {
-        self.0.lock().retain(|watch| ids.clone().any(|id| watch.is_of(id)));
+        self.objects.lock().retain(|watch| ids.clone().any(|id| watch.is_of(id)));
     }
 }
 
@@ -54,5 +69,11 @@ impl Observations for Watches {
 
     fn is_listed(&self, id: &ObjectId) -> bool {
         self.of(id).is_some_and(|watch| watch.is_listed())
+    }
+
+    fn pods(&self, id: &ObjectId, selector: &Value) -> Option<Vec<Arc<SeenPod>>> {
+        let watches = self.pods.lock();
+        let watch = watches.iter().find(|watch| id.namespace.as_deref() == Some(watch.namespace()))?;
+        (selector.is_object() || id.is("", "Pod")).then(|| watch.of(id, selector))
     }
 }

@@ -1,6 +1,7 @@
 //! From the objects that a kind asks for to the stages that the engine applies.
 
 mod convert;
+mod duplicates;
 mod health;
 mod hook;
 mod kinds;
@@ -46,6 +47,7 @@ pub struct Plan {
     adoptions: Vec<(ObjectId, Evidence)>,
     replaceable: Vec<ObjectId>,
     kept: Vec<ObjectId>,
+    shared: Vec<ObjectId>,
     inherited: Vec<Object>,
     masked: Masked,
     about: About,
@@ -165,6 +167,12 @@ impl Plan {
     /// `parrel.dev/keep` in its manifest, this does not make it another object, and so causes no revision.
     pub fn keep(&mut self, object: &Object) {
         self.kept.push(object.id());
+    }
+
+    /// Says that others may install `object` too, as with the CRDs in a chart's `crds/`. Someone else's is then used
+    /// as it is, and it never moves to an older definition.
+    pub fn share(&mut self, object: &Object) {
+        self.shared.push(object.id());
     }
 
     /// Says that this plan upgrades another tool's installation, and that its revision has at least this number.

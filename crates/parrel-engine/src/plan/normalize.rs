@@ -1,11 +1,10 @@
 //! Rewrites a manifest into the form that server-side apply handles well, without changing what it means.
 
-use std::collections::HashSet;
-
 use base64::{Engine, engine::general_purpose::STANDARD};
 use parrel_manifest::{Object, items_mut, type_name};
 use serde_json::{Map, Value};
 
+use super::duplicates;
 use crate::{api::builtin, digest::Digest, names};
 
 /// What the server writes; a manifest has these when it was exported from a cluster.
@@ -43,7 +42,7 @@ pub fn normalize(object: &mut Object) -> Result<Vec<String>, String> {
         drop_nulls(&mut object.body_mut()["metadata"]);
     } else {
         drop_nulls(object.body_mut());
-        keep_last_variables(object.body_mut(), &mut warnings);
+        duplicates::merge(object.body_mut(), &mut warnings);
     }
     drop_empty_ca_bundles(object);
     match (object.group(), object.kind()) {
@@ -74,31 +73,6 @@ fn drop_nulls(value: &mut Value) {
             }
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
-}
-
-/// The kubelet lets the later of two variables win; server-side apply refuses the pair.
-fn keep_last_variables(value: &mut Value, warnings: &mut Vec<String>) {
-    let container = value["name"].as_str().unwrap_or_default().to_owned();
-    if let Some(Value::Array(variables)) = value.get_mut("env") {
-        let mut seen = HashSet::new();
-        variables.reverse();
-        variables.retain(|variable| match variable["name"].as_str() {
-            Some(name) if !seen.insert(name.to_owned()) => {
-                warnings.push(format!(
-                    "container {container} sets the variable {name} twice; the later one counts"
-                ));
-                false
-            }
-            _ => true,
-        });
-        variables.reverse();
-        return;
-    }
-    match value {
-        Value::Object(fields) => fields.values_mut().for_each(|field| keep_last_variables(field, warnings)),
-        Value::Array(items) => items.iter_mut().for_each(|item| keep_last_variables(item, warnings)),
         _ => {}
     }
 }

@@ -84,20 +84,25 @@ pub fn places(objects: &[(u16, Object)]) -> Vec<Place> {
         .collect();
     for (part, registration) in objects.iter().filter(|(_, object)| tier(object) == Tier::Served) {
         let stage = Tier::Served.stage(*part);
-        for service in services(registration, objects) {
-            for ((_, workload), place) in objects.iter().zip(&mut places) {
-                if place.stage < stage && selects(service, workload) {
-                    place.needed_by = place.needed_by.min(stage);
-                }
+        for index in servers(registration.body(), objects) {
+            let place = &mut places[index];
+            if place.stage < stage {
+                place.needed_by = place.needed_by.min(stage);
             }
         }
     }
     places
 }
 
+/// The places in `objects` of the workloads that serve a webhook configuration or an APIService.
+pub fn servers<'a>(registration: &'a Value, objects: &'a [(u16, Object)]) -> impl Iterator<Item = usize> {
+    let selected =
+        move |service| (0..objects.len()).filter(move |index| selects(service, &objects[*index].1));
+    services(registration, objects).flat_map(selected)
+}
+
 /// The Services in the plan that a webhook configuration or an APIService names.
-fn services<'a>(registration: &'a Object, objects: &'a [(u16, Object)]) -> impl Iterator<Item = &'a Object> {
-    let body = registration.body();
+fn services<'a>(body: &'a Value, objects: &'a [(u16, Object)]) -> impl Iterator<Item = &'a Object> {
     let mut named: Vec<_> =
         items(&body["webhooks"]).iter().map(|hook| &hook["clientConfig"]["service"]).collect();
     named.push(&body["spec"]["service"]);

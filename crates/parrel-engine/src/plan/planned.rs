@@ -25,6 +25,9 @@ pub struct Target {
     pub keep: bool,
     /// A Namespace that only has to exist: one that is someone else's is used as it is.
     pub if_absent: bool,
+    /// Other resources and other tools may install it too, as they may what is in a chart's `crds/`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
     /// For a Job, the digest of what it runs. It runs again only when that changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work: Option<Digest>,
@@ -41,6 +44,7 @@ impl Target {
             content: Digest::of(object.body()),
             keep: holds_data(&object.id(), object.body()),
             if_absent: is_bare_namespace(object),
+            is_shared: false,
             work: object.is("batch", "Job").then(|| work_of(object.body())),
         }
     }
@@ -52,6 +56,20 @@ impl Target {
 
     pub fn is_job(&self) -> bool {
         self.id.is("batch", "Job")
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.id.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    /// Whether the object keeps Pods running.
+    pub fn is_workload(&self) -> bool {
+        self.id.group == "apps" || self.id.is("", "ReplicationController")
+    }
+
+    /// Whether the object is a webhook configuration, an admission policy or the binding of one.
+    pub fn is_admission(&self) -> bool {
+        self.id.group == "admissionregistration.k8s.io"
     }
 
     /// True for a Job or a Pod. When one of these is a hook, it must finish before the next hook begins.

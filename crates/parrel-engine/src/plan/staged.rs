@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use parrel_manifest::{Object, ObjectId};
+use parrel_manifest::{Object, ObjectId, items};
 use serde_json::json;
 
 use super::{
@@ -38,6 +38,7 @@ impl Staged {
             adoptions,
             replaceable,
             kept,
+            shared,
             inherited,
             masked,
             mut about,
@@ -56,6 +57,7 @@ impl Staged {
             adoptions,
             replaceable,
             kept,
+            shared,
             warnings: &mut about.warnings,
         };
         let mut objects = stager.distinct(objects)?;
@@ -97,6 +99,31 @@ impl Staged {
         self.hooks.iter().filter(move |hook| hook.runs_at(moment))
     }
 
+    pub fn digest_of_hooks(&self, moment: Moment) -> Digest {
+        Digest::of(&self.hooks_at(moment).map(|hook| hook.target.content).collect::<Vec<_>>())
+    }
+
+    /// The webhook configuration that has a webhook of this name.
+    pub fn registration_of(&self, webhook: &str) -> Option<&Planned> {
+        let mut registrations = self.objects.iter().filter(|it| it.target.is_admission());
+        registrations.find(|it| items(&it.body()["webhooks"]).iter().any(|hook| hook["name"] == webhook))
+    }
+
+    /// The workloads behind a webhook configuration's Services, or all workloads if it names none of the plan's.
+    pub fn servers_of(&self, registration: &Planned) -> Vec<ObjectId> {
+        let may_serve = |it: &&Planned| it.target.is_workload() || it.target.id.is("", "Service");
+        let objects: Vec<_> = self
+            .objects
+            .iter()
+            .filter(may_serve)
+            .filter_map(|it| Some((0, Object::new(it.body()).ok()?)))
+            .collect();
+        let servers: Vec<_> =
+            order::servers(&registration.body(), &objects).map(|it| objects[it].1.id()).collect();
+        let workloads = self.objects.iter().filter(|it| it.target.is_workload()).map(|it| &it.target.id);
+        workloads.filter(|id| servers.is_empty() || servers.contains(id)).cloned().collect()
+    }
+
     /// Equal for plans that would leave the cluster the same, however their files are arranged.
     pub fn digest(&self) -> Digest {
         let mut targets: Vec<_> = self.objects.iter().map(|planned| &planned.target).collect();
@@ -129,6 +156,7 @@ struct Stager<'a> {
     adoptions: Vec<(ObjectId, Evidence)>,
     replaceable: Vec<ObjectId>,
     kept: Vec<ObjectId>,
+    shared: Vec<ObjectId>,
     warnings: &'a mut Vec<String>,
 }
 
@@ -208,6 +236,7 @@ impl Stager<'_> {
             let in_place = target.id.namespace.as_deref().is_none_or(|it| it == namespace);
             id.name == target.id.name && id.is(&target.id.group, &target.id.kind) && in_place
         };
+        target.is_shared = self.shared.iter().any(is_this);
         if !target.keep && self.kept.iter().any(is_this) {
             // The mark is on the object too, in case the record is lost.
             object.set_annotation(names::KEEP, "true");

@@ -1,20 +1,20 @@
 //! The hooks of one moment, one after another, and the clearing up after them.
 
-use std::time::Instant;
+use std::{collections::HashMap, time::Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Work, pods::PodWatches};
+use super::{Work, observed, pods::PodWatches};
 use crate::{
     Cause, HookDeletion, Moment, Problem,
     api::{ApiError, Version},
     apply::{Action, Applier, Desired, Refusal, Written},
-    cluster::{Detail, Endpoint, Mode, Patch},
+    cluster::{Detail, Endpoint, Mode, Patch, concurrently},
+    fields::Contest,
     keep::is_marked_kept,
-    lifecycle::{Event, Timers, status::waiting_for},
-    names,
+    lifecycle::{Event, Timers, hooks, status::waiting_for},
     observation::{Finish, Observations, Unhealthy},
-    plan::{Planned, Target},
+    plan::{Planned, Staged, Target},
     problem::{Retry, first_few},
     record::{Entry, HookPhase, HookRun, Record, Role},
 };
@@ -63,6 +63,9 @@ impl HookRunner<'_> {
                 }
                 self.work.journal.note_hook_run(run);
             }
+            if run.moment.follows_revision() {
+                concede_changes(&hooks, &staged, &mut self.work).await?;
+            }
             self.work.journal.enter(run, HookPhase::Clearing, access).await?;
         }
         let Work { journal, applier, progress } = &mut self.work;
@@ -93,6 +96,9 @@ impl HookRunner<'_> {
                 return Ok(None);
             }
         }
+        if self.timers.overdue == Some(content) && seen().is_none_or(|seen| seen.terminating) {
+            return Err(Problem::new("HookFailed", format!("{id} was deleted before it had finished")));
+        }
         if !hook.target.runs_to_an_end() || seen().is_none() {
             if run.moment.is_of_uninstall()
                 && !has_namespace(&hook.target, *applier).await.map_err(|it| it.problem(id))?
@@ -101,14 +107,12 @@ impl HookRunner<'_> {
                 progress.events.push(Event::warning("HookSkipped", message));
                 return Ok(None);
             }
-            match make(&hook.for_run(content), journal, *applier)
+            match make(&hook.for_run(content), run.moment, journal, *applier)
                 .await
                 .map_err(|refusal| refusal.problem(hook))?
             {
-                Some(Written::Terminating) => {
-                    return Err(Problem::new("Terminating", format!("{id} is being deleted")).retry_soon());
-                }
-                Some(Written::Borrowed | Written::LeftAlone) => return Ok(None),
+                Some(Written::Terminating) => return Err(Problem::terminating(id)),
+                Some(Written::Borrowed { .. } | Written::LeftAlone) => return Ok(None),
                 Some(Written::InPlace { .. }) | None => {}
             }
         }
@@ -118,18 +122,19 @@ impl HookRunner<'_> {
         {
             return Ok(None);
         }
-        let running = || Unhealthy { message: "has not finished".into(), failed: false, pods: Value::Null };
-        Ok(Some(seen.and_then(|seen| seen.unhealthy.as_deref().cloned()).unwrap_or_else(running)))
+        Ok(Some(
+            seen.and_then(|seen| seen.unhealthy.as_deref().cloned()).unwrap_or_else(Unhealthy::unfinished),
+        ))
     }
 
-    /// Nothing while the hook still has time.
+    /// Nothing while the hook still has time, or is still at work.
     async fn outcome_of(
         &mut self,
         hook: &Planned,
         run: &HookRun,
         unfinished: Result<Option<Unhealthy>, Problem>,
     ) -> Option<Result<(), Problem>> {
-        let (Work { applier, progress, .. }, id) = (&mut self.work, hook.target.id.clone());
+        let (Work { journal, applier, progress }, id) = (&mut self.work, &hook.target.id);
         let failure =
             |cause: &str| Some(Err(Problem::new("HookFailed", format!("{} hook {cause}", run.moment))));
         let (unhealthy, problem) = match unfinished {
@@ -143,24 +148,89 @@ impl HookRunner<'_> {
         let timer =
             self.timers.hook.filter(|(timed, _)| *timed == content && !is_stopped).unwrap_or((content, now));
         let deadline = self.timers.hook.insert(timer).1 + applier.controls.timeout();
-        let has_failed = unhealthy.as_ref().is_some_and(|unhealthy| unhealthy.failed);
+        let (has_failed, timeout) =
+            (unhealthy.as_ref().is_some_and(|it| it.failed), applier.controls.timeout_in_words());
+        let waited_for = Vec::from_iter(unhealthy.clone().map(|unhealthy| (id.clone(), unhealthy)));
         if !has_failed && now < deadline {
             progress.look_again_at(deadline);
             progress.problems.extend(problem);
-            progress.running_hook = unhealthy
-                .map(|it| (id, Unhealthy { message: format!("{} hook {}", run.moment, it.message), ..it }));
-            return None;
-        }
-        // Its Pods say why, and may be about to go.
-        let waited_for = Vec::from_iter(unhealthy.map(|unhealthy| (id, unhealthy)));
-        self.pods.follow(applier.access, &waited_for).await;
-        let cause = problem.map_or_else(|| waiting_for(&self.pods.explain(&waited_for)), |it| it.to_string());
-        failure(&if has_failed {
-            cause
         } else {
-            format!("{cause}, after {}", applier.controls.timeout_in_words())
-        })
+            // Its Pods say why, and may be about to go.
+            self.pods.follow(*applier, journal, &waited_for).await;
+            let was_overdue = self.timers.overdue == Some(content);
+            if !unhealthy
+                .as_ref()
+                .is_some_and(|it| hooks::outlasts_timeout(run, id, it, was_overdue, observed(*applier)))
+            {
+                let cause = problem.map_or_else(
+                    || waiting_for(&self.pods.explain(applier.watches, &waited_for)),
+                    |it| it.to_string(),
+                );
+                return failure(&if has_failed { cause } else { format!("{cause}, after {timeout}") });
+            }
+            self.timers.overdue = Some(content);
+            let message = format!(
+                "{} hook {id} still runs after {timeout}, and nothing goes on or back until it ends; delete it to give up",
+                run.moment
+            );
+            progress.unrepaired.push(Problem::of(Cause::TimedOut, message));
+        }
+        progress.running_hook = unhealthy.map(|it| {
+            (id.clone(), Unhealthy { message: format!("{} hook {}", run.moment, it.message), ..it })
+        });
+        None
     }
+}
+
+/// Fails while a hook is at work that the next revision would cut short or run beside. `next` is that revision's plan
+/// with its moments, unless it is a rollback. A hook that cannot run is deleted, or it might yet begin.
+pub async fn make_way(
+    record: &Record,
+    applier: Applier<'_>,
+    next: Option<(&Staged, &[Moment])>,
+) -> Result<(), Problem> {
+    if !hooks::are_awaited(record) {
+        return Ok(());
+    }
+    let jobs = || record.with_role(Role::Hook).map(|entry| &entry.target).filter(|it| it.runs_to_an_end());
+    Problem::gravest(&applier.watch(jobs().collect()).await).map_or(Ok(()), Err)?;
+    let Some((run, id, unfinished)) = hooks::running(record, observed(applier)) else { return Ok(()) };
+    if next.is_some_and(|(staged, moments)| hooks::is_taken_over(run, record, staged, moments)) {
+        return Ok(());
+    }
+    if observed(applier).may_be_at_work(id, &unfinished) {
+        return Err(hooks::wait_for(run, id));
+    }
+    let (Some(target), Some(seen)) = (jobs().find(|it| it.id == *id), applier.watches.get(id)) else {
+        return Ok(());
+    };
+    let deleted = applier.access.actor.delete(&applier.endpoint(target), &seen.uid, Version::default()).await;
+    deleted.map(drop).map_err(|error| error.problem(format!("deleting the hook {id}")))
+}
+
+/// What the hooks after a revision have changed in its objects stays, as it would under Helm. The objects are read,
+/// since their watches may lag behind the one that showed the hook's end.
+async fn concede_changes(
+    hooks: &[&Planned],
+    staged: &Staged,
+    Work { journal, applier, .. }: &mut Work<'_>,
+) -> Result<(), Problem> {
+    if !hooks.iter().any(|hook| hook.target.runs_to_an_end() || is_wanted(hook, journal)) {
+        return Ok(());
+    }
+    let listed: HashMap<_, _> =
+        journal.wanted().filter(|it| it.was_applied()).map(|it| (it.id(), it)).collect();
+    let desired =
+        staged.objects.iter().filter_map(|it| Some(Desired::new(it, Some(listed.get(&it.target.id)?))));
+    let desired: Vec<_> = desired.collect();
+    let taken = concurrently(desired.iter().map(|it| applier.taken_fields(*it))).await;
+    let mut contests = HashMap::new();
+    for (Desired { planned, .. }, taken) in desired.into_iter().zip(taken) {
+        let taken = taken.map_err(|error| error.problem(&planned.target.id))?;
+        contests.insert(planned.target.id.clone(), taken.iter().filter_map(Contest::with_hook).collect());
+    }
+    journal.concede(contests);
+    Ok(())
 }
 
 /// A hook's object is in the inventory before it is made, though never with its UID.
@@ -168,9 +238,11 @@ pub fn as_listed(hook: &Planned) -> Entry {
     Entry::new(hook.target.clone(), Role::Hook)
 }
 
-/// Whether an object that an earlier run left is deleted and made again, rather than changed.
+/// Whether an object that an earlier run left is deleted and made again, rather than changed. A new `ServiceAccount`
+/// would void the tokens of the Pods that run as the old one.
 pub fn is_replaced(hook: &Planned) -> bool {
-    hook.target.runs_to_an_end() || hook.is_deleted_on(HookDeletion::BeforeCreation)
+    hook.target.runs_to_an_end()
+        || (hook.is_deleted_on(HookDeletion::BeforeCreation) && !hook.target.id.is("", "ServiceAccount"))
 }
 
 /// Charts declare an object both ways to have it early. Its hook must not take it away again.
@@ -179,11 +251,20 @@ fn is_wanted(hook: &Planned, record: &Record) -> bool {
 }
 
 /// Returns nothing if the object that is there will do.
-async fn make(hook: &Planned, record: &Record, applier: Applier<'_>) -> Result<Option<Written>, Refusal> {
+async fn make(
+    hook: &Planned,
+    moment: Moment,
+    record: &Record,
+    applier: Applier<'_>,
+) -> Result<Option<Written>, Refusal> {
     let (target, entry) = (&hook.target, as_listed(hook));
     let (desired, lasts) = (Desired::new(hook, Some(&entry)), !target.runs_to_an_end());
     Ok(Some(match applier.assess(desired, applier.read(target).await?).await? {
         Action::Update(it) if it.is_terminating() => Written::Terminating,
+        // A chart declares a webhook configuration empty, for one, and fills it in once its server is up.
+        Action::Update(it) if lasts && is_wanted(hook, record) && moment.follows_revision() => {
+            return Ok(applier.overlay(target, &it).await.map(|()| None)?);
+        }
         Action::Update(it) if target.is_content_of(&it.live) || (lasts && is_wanted(hook, record)) => {
             return Ok(None);
         }
@@ -232,9 +313,8 @@ async fn clear(hook: &Planned, run: &HookRun, delete: bool, applier: Applier<'_>
     if !delete && (!target.is_job() || lifetime.is_null()) {
         return Ok(());
     }
-    let content = run.content(target).to_string();
-    let live = applier.read(target).await?;
-    let Some(live) = live.filter(|live| live["metadata"]["annotations"][names::CONTENT] == content) else {
+    let of_run = Target { content: run.content(target), ..target.clone() };
+    let Some(live) = applier.read(target).await?.filter(|live| of_run.is_content_of(live)) else {
         return Ok(());
     };
     let (endpoint, uid) = (applier.endpoint(target), live["metadata"]["uid"].as_str().unwrap_or_default());

@@ -5,10 +5,12 @@
 mod events;
 mod handle;
 mod hooks;
+mod last_words;
 mod planner;
 mod pods;
 mod preflight;
 mod prune;
+mod repairs;
 mod report;
 mod restart;
 mod revise;
@@ -16,6 +18,7 @@ mod rollback;
 mod rollout;
 mod supersede;
 mod uninstall;
+mod waits;
 mod witness;
 mod world;
 
@@ -28,8 +31,9 @@ use planner::Planning;
 pub use planner::{Attempt, Planner};
 use pods::PodWatches;
 pub use prune::stays;
+use repairs::Repairs;
 use report::Reporter;
-use rollout::{Repairs, Rollout};
+use rollout::Rollout;
 
 use crate::{
     AnyKind, Moment, Problem,
@@ -41,11 +45,11 @@ use crate::{
     kind::{Controls, Drift},
     lifecycle::{
         self, Decided, Decision, Event, Now, Observed, Progress, Situation, Snapshot, State, Step, Timers,
-        failure, status,
+        failure, obstruction, patience, status,
     },
     observe::Watches,
     problem::count,
-    record::{Entry, Role},
+    record::{Entry, HookRun, Role},
     reservations::Reservation,
     retry::Backoff,
 };
@@ -153,6 +157,10 @@ impl Pass {
             self.progress.problems.push(problem);
         }
         self.memory.retry.after(self.progress.problems.iter().map(Problem::retry).min(), Instant::now());
+        // What ended the wait for a hook may have come too late for the step that plans.
+        if self.memory.decided.awaits_hook() && self.memory.decided.is_due(&self.situation()) {
+            self.progress.look_again_at(Instant::now());
+        }
         // An alarm that rang while this pass was running may have come too late for its step.
         let alarms = Situation { now: began, ..self.situation() }.alarms();
         alarms.chain(self.memory.retry.due()).chain(self.progress.again).min()
@@ -182,6 +190,7 @@ impl Pass {
                     let objects = self.journal.wanted().count();
                     tracing::info!(resource = %self.access.resource, revision = current.number, objects, "applying");
                     (self.memory.timers.rollout, self.memory.retry) = Default::default();
+                    self.memory.repairs.begin_revision();
                 }
                 _ => {}
             }
@@ -209,14 +218,16 @@ impl Pass {
 
     async fn take(&mut self, step: Step) -> Result<(), Problem> {
         let (state, run) = (self.situation().state(), lifecycle::hooks::run_of(step, &self.situation()));
+        let is_impatient = state.is_timed() && patience::is_short_over(&self.situation());
+        let stuck = if step == Step::MakeWay { obstruction::stuck(&self.situation()) } else { Vec::new() };
         let Self { access, handle, journal, memory, progress, .. } = self;
         let Memory { controls, decided, watches, pods, timers, repairs, restarted, .. } = &mut **memory;
         let mut work = Work { journal, applier: Applier { access, controls, watches }, progress };
         match step {
             Step::Plan => Box::pin(self.plan()).await,
             Step::Repair => {
-                rollout::watch(&work).await;
-                let repaired = Box::pin(Rollout { work, repairs, decided }.apply()).await;
+                rollout::watch(work.journal, work.applier).await;
+                let repaired = Box::pin(Rollout { work, repairs, decided, is_impatient }.apply()).await;
                 self.progress.problems.extend(repaired.err());
             }
             Step::AddWitness => {
@@ -226,15 +237,17 @@ impl Pass {
             Step::Announce => drop(self.report().await),
             Step::Watch => {
                 // Unless the resource is suspended, each stage reports its own failures.
-                let failures = rollout::watch(&work).await;
+                let failures = rollout::watch(work.journal, work.applier).await;
                 return Problem::gravest(&failures).filter(|_| state == State::Suspended).map_or(Ok(()), Err);
             }
-            Step::SkipHooks => {
-                journal.drop_hook_runs(|run| run.moment != Moment::Test && !run.has_succeeded());
-            }
-            Step::Define => return Box::pin(Rollout { work, repairs, decided }.define()).await,
-            Step::Apply => return Box::pin(Rollout { work, repairs, decided }.apply()).await,
+            Step::SkipHooks => journal.drop_hook_runs(HookRun::holds_up_revision),
+            Step::Define => return Box::pin(Rollout { work, repairs, decided, is_impatient }.define()).await,
+            Step::Apply => return Box::pin(Rollout { work, repairs, decided, is_impatient }.apply()).await,
+            Step::MakeWay => return Box::pin(prune::make_way(&mut work, &stuck)).await,
             Step::PreHooks | Step::PostHooks | Step::Test | Step::PreDeleteHooks | Step::PostDeleteHooks => {
+                if step == Step::PreHooks {
+                    repairs.expect_lag();
+                }
                 match run {
                     Some(run) => return Box::pin(HookRunner { work, timers, pods }.run(run)).await,
                     None if step == Step::Test && controls.test.is_none() => {
@@ -257,7 +270,7 @@ impl Pass {
                 progress.deletion = uninstall::examine(handle, access, journal, controls).await?;
                 progress.lingering = access.engine.dependencies.installed_dependants(&access.resource);
             }
-            Step::Detach => progress.events.push(Event::normal("Orphaned", "left every object running")),
+            Step::Detach => progress.events.push(Event::orphaned()),
             Step::Orphan => return uninstall::orphan(work).await,
             Step::RemoveObjects => return Box::pin(prune::uninstall(&mut work, Role::Wanted, step)).await,
             Step::RemoveRest => return Box::pin(prune::uninstall(&mut work, Role::Hook, step)).await,
@@ -343,11 +356,13 @@ impl Pass {
     async fn fail(&mut self) -> Result<(), Problem> {
         let Some(failure) = failure::failure(&self.situation()) else { return Ok(()) };
         let waited_for = status::waited_for(&self.situation());
+        let Memory { controls, watches, pods, .. } = &mut *self.memory;
         if !matches!(failure, failure::Failure::Refused(_)) {
-            self.memory.pods.follow(&self.access, &waited_for).await;
+            pods.follow(Applier { access: &self.access, controls, watches }, &self.journal, &waited_for)
+                .await;
         }
         let cause =
-            failure.explain(status::waiting_for(&self.memory.pods.explain(&waited_for)), &self.situation());
+            failure.explain(status::waiting_for(&pods.explain(watches, &waited_for)), &self.situation());
         let Memory { controls, watches, decided, .. } = &mut *self.memory;
         let applier = Applier { access: &self.access, controls, watches };
         // If a newer spec has been refused, deciding again drops the rejection now, which else a restart would write.
@@ -383,10 +398,12 @@ impl Pass {
         let waited_for = status::waited_for(&self.situation());
         // After a restart, status must not lose the reason that it already gives.
         let is_urgent = self.memory.reporter.is_new() && self.handle.resource.status()["unready"].is_array();
-        let again = self.memory.pods.follow_if_slow(&self.access, &waited_for, is_urgent).await;
-        self.progress.again = again.into_iter().chain(self.progress.again).min();
-        let composed =
-            status::compose(&self.situation(), &self.handle.kind, self.memory.pods.explain(&waited_for));
+        let Memory { controls, watches, pods, .. } = &mut *self.memory;
+        let applier = Applier { access: &self.access, controls, watches };
+        let again = pods.follow_if_slow(applier, &self.journal, &waited_for, is_urgent).await;
+        let unready = pods.explain(watches, &waited_for);
+        self.progress.look_again_at(again);
+        let composed = status::compose(&self.situation(), &self.handle.kind, unready);
         let written = self.memory.reporter.write(&mut self.handle, composed, &mut self.progress).await;
         events::emit(&self.access, &self.handle, std::mem::take(&mut self.progress.events)).await;
         written

@@ -154,7 +154,7 @@ impl Planner {
         arrival: Arrival<'_>,
     ) -> Result<Findings, Problem> {
         let (staged, findings) =
-            (&attempt.staged, preflight::check(&attempt.staged, applier, arrival).await?);
+            (&attempt.staged, preflight::check(&attempt.staged, applier, arrival, None).await?);
         let is_misjudged = !attempt.is_repeat
             && staged.about.occasion.is_some()
             && arrival.finds_own_objects(staged, &findings)
@@ -168,7 +168,7 @@ impl Planner {
             Err(problem) if problem.retry() == Retry::Never => return Ok(findings),
             upgrade => *attempt = upgrade?,
         }
-        preflight::check(&attempt.staged, applier, arrival).await
+        preflight::check(&attempt.staged, applier, arrival, None).await
     }
 
     /// `repeated` are the memos of the plan that this one is to repeat.

@@ -1,41 +1,66 @@
 //! Before the first write: is each changed object ours to write, and will the API server take it?
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use parrel_manifest::{ObjectId, items};
+use parrel_manifest::ObjectId;
 
 use super::hooks::{as_listed, is_replaced};
 use crate::{
-    Problem,
-    api::ApiError,
+    Moment, Problem,
     apply::{Applier, Desired, Refusal},
     cluster::concurrently,
-    lifecycle::arrival::{Arrival, Findings},
+    lifecycle::{
+        arrival::{Arrival, Findings},
+        cure::{Cure, Forerunners},
+    },
     plan::{Planned, Staged},
-    record::Finding,
+    record::{Finding, Role},
 };
 
-/// Goes stage by stage, so that each object is judged knowing what the plan changes before it.
-pub async fn check(staged: &Staged, applier: Applier<'_>, arrival: Arrival<'_>) -> Result<Findings, Problem> {
+/// Goes stage by stage, so that each object is judged knowing what the plan changes before it. `moments` are those of
+/// a rollback; for any other revision they follow from what is found.
+pub async fn check(
+    staged: &Staged,
+    applier: Applier<'_>,
+    arrival: Arrival<'_>,
+    moments: Option<&[Moment]>,
+) -> Result<Findings, Problem> {
     let listed: HashMap<_, _> = arrival.record.inventory.iter().map(|entry| (entry.id(), entry)).collect();
-    let (mut findings, mut problems) = (Findings::new(), Vec::new());
+    let (mut findings, mut refused) = (Findings::new(), Vec::new());
     for stage in staged.objects.chunk_by(|a, b| a.target.stage == b.target.stage) {
-        let desired =
-            stage.iter().map(|planned| Desired::new(planned, listed.get(&planned.target.id).copied()));
+        let desired = stage.iter().map(|planned| {
+            Desired::new(planned, listed.get(&planned.target.id).copied()).after(&arrival.record.revisions)
+        });
         let changed: Vec<_> = desired
             .filter(|it| !it.entry.is_some_and(|entry| entry.is_settled_at(&it.planned.target)))
             .collect();
-        let outcomes =
-            concurrently(changed.iter().map(|it| check_object(*it, applier, staged, &findings))).await;
-        for (Desired { planned, .. }, outcome) in changed.into_iter().zip(outcomes) {
+        let outcomes = concurrently(changed.iter().map(|it| check_object(*it, applier, &findings))).await;
+        for (desired, outcome) in changed.into_iter().zip(outcomes) {
             // What depends on a refused object should not be blamed as well.
-            findings.insert(planned.target.id.clone(), *outcome.as_ref().unwrap_or(&Finding::Absent));
-            problems.extend(outcome.err().map(|refusal| refusal.problem(planned)));
+            findings.insert(desired.planned.target.id.clone(), *outcome.as_ref().unwrap_or(&Finding::Absent));
+            refused.extend(outcome.err().map(|refusal| (desired, refusal)));
         }
     }
-    let moments = arrival.moments(staged, &findings);
+    let moments = moments.unwrap_or_else(|| arrival.moments(staged, &findings));
     let hooks: Vec<_> =
         staged.hooks.iter().filter(|hook| moments.iter().any(|it| hook.runs_at(*it))).collect();
+    let revision = Revision {
+        staged,
+        arrival,
+        first_hooks: moments.iter().take(1).flat_map(|moment| staged.hooks_at(*moment)).collect(),
+        findings: &findings,
+        refused: refused.iter().map(|(it, _)| &it.planned.target.id).collect(),
+    };
+    let verdicts =
+        concurrently(refused.iter().map(|(it, refusal)| revision.defer(*it, refusal, applier))).await;
+    let mut problems = Vec::new();
+    for ((Desired { planned, .. }, refusal), verdict) in refused.into_iter().zip(verdicts) {
+        match verdict {
+            Ok(Some(finding)) => drop(findings.insert(planned.target.id.clone(), finding)),
+            Ok(None) => problems.push(refusal.problem(planned)),
+            Err(graver) => problems.push(graver.problem(planned)),
+        }
+    }
     for (hook, outcome) in
         hooks.iter().zip(concurrently(hooks.iter().map(|it| check_hook(it, applier))).await)
     {
@@ -49,7 +74,6 @@ pub async fn check(staged: &Staged, applier: Applier<'_>, arrival: Arrival<'_>) 
 async fn check_object(
     desired: Desired<'_>,
     applier: Applier<'_>,
-    staged: &Staged,
     earlier: &Findings,
 ) -> Result<Finding, Refusal> {
     let (planned, id) = (desired.planned, &desired.planned.target.id);
@@ -57,22 +81,15 @@ async fn check_object(
     let crd = earlier.get(&ObjectId::new("apiextensions.k8s.io", "CustomResourceDefinition", None, &crd));
     let namespace =
         id.namespace.as_ref().and_then(|name| earlier.get(&ObjectId::new("", "Namespace", None, name)));
-    let outcome = match (crd, namespace) {
-        (Some(Finding::Absent), _) => return Ok(Finding::Unchecked),
+    match (crd, namespace) {
+        (Some(Finding::Absent), _) => Ok(Finding::Unchecked),
         // In another namespace, only what is wrong with the object itself counts.
         (_, Some(Finding::Absent)) => match applier.rehearse_elsewhere(planned).await {
             Err(error) if !error.is_invalid() && !error.is_overload() => Ok(Finding::Unchecked),
             outcome => outcome.map(|()| Finding::Absent).map_err(Refusal::Server),
         },
         _ => applier.check(desired).await,
-    };
-    let may_be_cured = |refusal: &Refusal| match refusal.error() {
-        Some(error) => {
-            !error.is_overload() && (crd.is_some() || plan_may_cure(error, planned, staged, earlier))
-        }
-        None => crd.is_some() && refusal.is_invalid(),
-    };
-    if outcome.as_ref().is_err_and(may_be_cured) { Ok(Finding::Unchecked) } else { outcome }
+    }
 }
 
 async fn check_hook(hook: &Planned, applier: Applier<'_>) -> Result<(), Refusal> {
@@ -90,29 +107,68 @@ async fn check_hook(hook: &Planned, applier: Applier<'_>) -> Result<(), Refusal>
     Ok(())
 }
 
-/// Whether the refusal is for want of something that the plan itself brings.
-fn plan_may_cure(error: &ApiError, planned: &Planned, staged: &Staged, earlier: &Findings) -> bool {
-    if silent_registration(error, staged).is_some() {
-        return true;
-    }
-    let body = planned.body();
-    let referred = [
-        (body["roleRef"]["kind"].as_str().unwrap_or_default(), &body["roleRef"]["name"]),
-        ("ServiceAccount", &body["spec"]["serviceAccountName"]),
-        ("PriorityClass", &body["spec"]["priorityClassName"]),
-        ("RuntimeClass", &body["spec"]["runtimeClassName"]),
-    ];
-    (error.is_forbidden() || error.is_not_found())
-        && earlier
-            .keys()
-            .chain(staged.hooks.iter().map(|hook| &hook.target.id))
-            .any(|id| referred.iter().any(|(kind, name)| id.kind == *kind && **name == id.name))
+/// What the dry runs have shown of the revision as a whole.
+struct Revision<'a> {
+    staged: &'a Staged,
+    arrival: Arrival<'a>,
+    /// The hooks that run before any object is written.
+    first_hooks: Vec<&'a Planned>,
+    findings: &'a Findings,
+    refused: HashSet<&'a ObjectId>,
 }
 
-/// The webhook configuration in the plan that did not answer, if that is why the request failed.
-pub fn silent_registration<'a>(error: &ApiError, staged: &'a Staged) -> Option<&'a Planned> {
-    let webhook = error.unreachable_webhook()?;
-    let mut registrations =
-        staged.objects.iter().filter(|it| it.target.id.group == "admissionregistration.k8s.io");
-    registrations.find(|it| items(&it.body()["webhooks"]).iter().any(|hook| hook["name"] == webhook))
+impl Revision<'_> {
+    /// When to check a refused object again. Nothing if the refusal is final, and an error if the object has a graver
+    /// fault.
+    async fn defer(
+        &self,
+        desired: Desired<'_>,
+        refusal: &Refusal,
+        applier: Applier<'_>,
+    ) -> Result<Option<Finding>, Refusal> {
+        let (planned, target) = (desired.planned, &desired.planned.target);
+        let is_own_webhook = |name| self.staged.registration_of(name).is_some();
+        let cure = match refusal {
+            Refusal::Server(error) if error.unreachable_webhook().is_some_and(is_own_webhook) => {
+                Cure::Possible
+            }
+            Refusal::Server(error) => {
+                let exists = desired.entry.is_some_and(|entry| entry.applied.is_some());
+                self.forerunners(target.stage).cure_of_error(error, target, &planned.body(), exists)
+            }
+            Refusal::Ours(problem) => self.forerunners(target.stage).cure_of_problem(problem, target),
+        };
+        match cure {
+            Cure::None => Ok(None),
+            Cure::Possible => Ok(Some(Finding::Unchecked)),
+            Cure::ByDeletion => match applier.rehearse_successor(planned).await {
+                Err(error) if error.is_invalid() && !refusal.is_immutable() => Ok(None),
+                Err(error) if error.is_invalid() || error.is_overload() => Err(error.into()),
+                _ => Ok(Some(Finding::AwaitsHooks)),
+            },
+        }
+    }
+
+    fn forerunners(&self, stage: u16) -> Forerunners<'_> {
+        let is_written = |planned: &&Planned| {
+            let (id, own_stage) = (&planned.target.id, planned.target.stage);
+            let is_change =
+                |it: &Finding| !matches!(it, Finding::InPlace | Finding::Borrowed | Finding::Behind);
+            self.findings.get(id).is_some_and(is_change)
+                && (own_stage < stage || (own_stage == stage && !self.refused.contains(id)))
+        };
+        let written = self.staged.objects.iter().filter(is_written).chain(self.first_hooks.iter().copied());
+        let planned: HashSet<_> = self.staged.stored().into_iter().map(|it| &it.target.id).collect();
+        let running = self
+            .arrival
+            .record
+            .inventory
+            .iter()
+            .filter(|it| matches!(it.role, Role::Wanted | Role::Leftover));
+        Forerunners {
+            written: written.map(|it| &it.target.id).collect(),
+            has_job: self.first_hooks.iter().any(|hook| hook.target.runs_to_an_end()),
+            dropped: running.map(|entry| &entry.target).filter(|it| !planned.contains(&it.id)).collect(),
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! Deleting what is no longer wanted, last stage first. Only the inventory says what that is.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, HashSet},
     time::Instant,
 };
 
@@ -11,10 +11,11 @@ use super::{Work, observed, rollout::wait_until_gone};
 use crate::{
     Problem,
     api::ApiError,
-    apply::{Applier, Removal, Remover, is_in_use},
+    apply::{Applier, Hold, Removal, Remover, finalized_instances, hand_over, is_in_use, other_users},
     cluster::concurrently,
     lifecycle::{
-        Event, Step,
+        Event, Progress, Step,
+        obstruction::Stuck,
         retention::{self, Fate},
     },
     observation::Observations,
@@ -32,7 +33,7 @@ pub async fn prune(work: &mut Work<'_>) {
         Ok(kept) => kept,
         Err(problem) => return work.progress.problems.push(problem),
     };
-    let deleted = remove_leftovers(work, Step::Prune, &mut kept).await;
+    let deleted = remove_leftovers(work, Step::Prune, &|_| true, &mut kept).await;
     if deleted.iter().any(|id| id.kind == "HorizontalPodAutoscaler") {
         work.journal.doubt_autoscalers();
         work.progress.look_again_at(Instant::now());
@@ -40,11 +41,42 @@ pub async fn prune(work: &mut Work<'_>) {
     work.progress.events.extend(Event::kept(&kept).chain(Event::about("Pruned", "deleted", &deleted)));
 }
 
+/// Removes the leftovers that `stuck` cannot get past. A rollback makes them again.
+pub async fn make_way(work: &mut Work<'_>, stuck: &[Stuck]) -> Result<(), Problem> {
+    let (applier, mut obstacles) = (work.applier, HashSet::new());
+    let staged = work.journal.plan(applier.access).await?;
+    for entry in work.journal.with_role(Role::Leftover).filter(|entry| !entry.target.keep && !entry.adopted) {
+        let suspecting: Vec<_> = stuck.iter().filter(|it| it.suspects(entry)).collect();
+        if suspecting.is_empty() {
+            continue;
+        }
+        let Some(live) = applier.read(&entry.target).await.map_err(|error| error.problem(entry.id()))? else {
+            continue;
+        };
+        let is_caused = |it: &&Stuck| {
+            staged.objects.iter().any(|new| new.target.id == *it.id() && it.is_caused_by(&live, &new.body()))
+        };
+        obstacles.extend(suspecting.iter().any(is_caused).then(|| entry.id().clone()));
+    }
+    let mut kept = Vec::new();
+    let deleted =
+        remove_leftovers(work, Step::MakeWay, &|entry| obstacles.contains(entry.id()), &mut kept).await;
+    if !deleted.is_empty() {
+        work.progress.look_again_at(Instant::now());
+    }
+    work.progress.events.extend(Event::kept(&kept).chain(Event::about(
+        "Pruned",
+        "deleted, to make way,",
+        &deleted,
+    )));
+    Ok(())
+}
+
 /// Gives up the objects with this role, and removes the leftovers that `step` is for.
 pub async fn uninstall(work: &mut Work<'_>, role: Role, step: Step) -> Result<(), Problem> {
-    work.journal.give_up(role);
+    work.journal.give_up(role, work.applier.controls.purges());
     let mut kept = set_aside(work, true).await?;
-    remove_leftovers(work, step, &mut kept).await;
+    remove_leftovers(work, step, &|_| true, &mut kept).await;
     Ok(())
 }
 
@@ -59,9 +91,19 @@ pub async fn stays(
     let homes: Vec<_> =
         access.resource.namespace.iter().chain([&access.engine.namespace]).map(String::as_str).collect();
     match retention::fate(entry, record, applier.controls, is_uninstall, &homes) {
-        Fate::GoesUnlessInUse => is_in_use(access, entry.id()).await,
+        Fate::GoesUnlessInUse => {
+            Ok(heir(entry, applier).await?.is_some() || is_in_use(access, entry.id()).await?)
+        }
         fate => Ok(fate == Fate::Stays),
     }
+}
+
+/// Another resource that declares this CRD, or this object from a chart's `crds/`.
+async fn heir(entry: &Entry, applier: Applier<'_>) -> Result<Option<ObjectId>, Problem> {
+    if !entry.target.is_shared && !entry.target.is_crd() {
+        return Ok(None);
+    }
+    Ok(other_users(applier.access, entry.id()).await?.pop().map(|user| user.resource))
 }
 
 /// Sorts what is unwanted into what stays and what goes. Returns what stays from now on.
@@ -72,6 +114,12 @@ async fn set_aside(
     let mut staying = Vec::new();
     for entry in &journal.inventory {
         if entry.is_unwanted() && stays(entry, journal, *applier, is_uninstall).await? {
+            if applier.controls.purges()
+                && entry.role != Role::Kept
+                && let Some(heir) = heir(entry, *applier).await?
+            {
+                hand_over(*applier, &entry.target, &heir).await.map_err(|error| error.problem(entry.id()))?;
+            }
             staying.push(entry);
         }
     }
@@ -111,20 +159,31 @@ async fn is_there(entry: &Entry, applier: Applier<'_>) -> Result<bool, ApiError>
 async fn remove_leftovers(
     Work { journal, applier, progress }: &mut Work<'_>,
     step: Step,
+    picks: &(dyn Fn(&Entry) -> bool + Sync),
     kept: &mut Vec<ObjectId>,
 ) -> Vec<ObjectId> {
-    let goes = |entry: &&Entry| entry.role == Role::Leftover && retention::is_removed_by(step, entry);
-    let stages: BTreeSet<_> = journal.inventory.iter().filter(goes).map(|it| it.target.stage).collect();
+    let mut turns = BTreeMap::<_, HashSet<_>>::new();
+    for entry in
+        journal.with_role(Role::Leftover).filter(|it| retention::is_removed_by(step, it) && picks(it))
+    {
+        turns.entry(retention::turn(entry, journal)).or_default().insert(entry.id().clone());
+    }
     let (mut remover, mut deleted) = (Remover::new(*applier, journal.wanted()), Vec::new());
-    for stage in stages.into_iter().rev() {
+    remover.awaits_pods = step != Step::MakeWay && retention::awaits_pods(journal);
+    let jobs = retention::unfinished_jobs(journal, observed(*applier)).filter(|_| step == Step::Prune);
+    let busy: HashSet<_> = jobs
+        .filter(|(job, it)| observed(*applier).is_at_work(job.id(), it))
+        .map(|(job, _)| job.id().clone())
+        .collect();
+    for turn in turns.into_values().rev() {
         let entries: Vec<_> =
-            journal.inventory.iter().filter(goes).filter(|it| it.target.stage == stage).collect();
+            journal.inventory.iter().filter(|it| turn.contains(it.id()) && !busy.contains(it.id())).collect();
         if let Err(problem) = remover.prepare(entries.iter().map(|entry| entry.id()).collect()).await {
             progress.problems.push(problem);
             break;
         }
         let outcomes = concurrently(entries.iter().map(|entry| remover.remove(entry))).await;
-        let (mut gone, mut spared, mut is_over) = (HashSet::new(), HashSet::new(), true);
+        let (mut gone, mut spared, mut is_over) = (HashSet::new(), HashSet::new(), turn.is_disjoint(&busy));
         for (entry, outcome) in entries.into_iter().zip(outcomes) {
             let id = entry.id().clone();
             match outcome {
@@ -136,10 +195,9 @@ async fn remove_leftovers(
                     kept.push(id.clone());
                     spared.insert(id);
                 }
-                Ok(Removal::Held(message)) => {
-                    applier.watch(vec![&entry.target]).await;
-                    progress.problems.extend(wait_until_gone(&id, observed(*applier)));
-                    progress.lingering.push(Unready { object: id.to_string(), message });
+                Ok(Removal::Held(hold)) => {
+                    deleted.extend(hold.is_new.then_some(id));
+                    linger(entry, hold, *applier, progress).await;
                     is_over = false;
                 }
                 Err(error) => {
@@ -157,4 +215,22 @@ async fn remove_leftovers(
         }
     }
     deleted
+}
+
+/// Has status say what a leftover that is being deleted waits for.
+async fn linger(
+    entry: &Entry,
+    Hold { mut message, drains, .. }: Hold,
+    applier: Applier<'_>,
+    progress: &mut Progress,
+) {
+    progress.look_again_at(drains.map(|left| Instant::now() + left));
+    applier.watch(vec![&entry.target]).await;
+    progress.problems.extend(wait_until_gone(entry.id(), observed(applier)));
+    if entry.target.is_crd()
+        && let Some(instances) = finalized_instances(applier.access, entry.id()).await
+    {
+        message = format!("is being deleted, and waits for the finalizers of {instances}");
+    }
+    progress.lingering.push(Unready { object: entry.id().to_string(), message });
 }

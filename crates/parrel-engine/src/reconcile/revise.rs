@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use super::{
     Attempt, Planner, Work,
     handle::{Finalizer, Handle},
-    observed, rollback, witness,
+    hooks, observed, rollback, rollout, witness,
 };
 use crate::{
     Cause, Problem,
@@ -14,6 +14,7 @@ use crate::{
     lifecycle::{
         Decision,
         arrival::{Arrival, Novelty, Precedents},
+        rollback::is_way_cleared,
     },
     plan::Staged,
     record::{Entry, Record},
@@ -39,7 +40,9 @@ pub async fn revise(
         attempt => attempt?,
     };
     let journal = &mut *work.journal;
-    if journal.rejected.as_ref().is_some_and(|rejected| rejected.attempt != attempt.digest) {
+    if journal.rejected.as_ref().is_some_and(|rejected| rejected.attempt != attempt.digest)
+        || is_way_cleared(journal, observed(work.applier))
+    {
         journal.reject(None);
     }
     match Precedents::of(journal).novelty(attempt.staged.digest(), attempt.digest) {
@@ -80,7 +83,10 @@ async fn start(
         let message = format!("a new revision waits for parrel approve: {}", pending.summary);
         return Ok(Decision::AwaitingApproval(Problem::new("AwaitingApproval", message), Box::new(pending)));
     }
+    hooks::make_way(journal, *applier, Some((&staged, moments))).await?;
     witness::add(handle, access, journal).await?;
+    rollout::watch(journal, *applier).await;
+    journal.note_unhealthy(observed(*applier));
     journal.begin(staged, Origin { number, attempt: digest, spec, restores: None, moments });
     journal.note_findings(&findings, has_run, observed(*applier));
     journal.save(access).await?;
@@ -92,7 +98,7 @@ fn reserve(staged: &Staged, record: &Record, access: &Access) -> Result<Reservat
     let listed: HashSet<_> = record.inventory.iter().map(Entry::id).collect();
     let targets = staged.objects.iter().map(|planned| &planned.target);
     let new = targets
-        .filter(|target| !target.if_absent && !listed.contains(&target.id))
+        .filter(|target| !target.if_absent && !target.is_shared && !listed.contains(&target.id))
         .map(|target| target.id.clone());
     access.engine.reservations.reserve(new.collect(), &access.resource).map_err(|(object, holder)| {
         Problem::new("Contended", format!("{object} is also wanted by {holder}, which goes first"))

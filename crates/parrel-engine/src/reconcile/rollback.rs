@@ -2,7 +2,7 @@
 
 use parrel_manifest::items;
 
-use super::{Attempt, handle::Handle, preflight};
+use super::{Attempt, handle::Handle, hooks, observed, preflight};
 use crate::{
     Cause, Moment, Problem,
     api::builtin::is_builtin,
@@ -17,6 +17,8 @@ use crate::{
     record::{Rejection, Revision},
     status::HandledRollback,
 };
+
+const MOMENTS: &[Moment] = &[Moment::PreRollback, Moment::PostRollback];
 
 /// Nothing is uninstalled. With no revision to go back to, the failed one stays and may yet become healthy. Returns
 /// whether a rollback has begun.
@@ -72,6 +74,7 @@ pub async fn on_request(
     let refusal = way_back.as_ref().err().map(Problem::to_string);
     journal.note_rollback_request(HandledRollback { request: request.into(), refusal });
     let Ok(way_back) = way_back else { return Ok(false) };
+    journal.note_unhealthy(observed(applier));
     go_back(way_back, rejection, journal, applier, handle).await.map(|()| true)
 }
 
@@ -87,7 +90,9 @@ async fn prepare(
     Problem::gravest(&applier.watch(targets.collect()).await).map_or(Ok(()), Err)?;
     let staged = plan_back_to(&good, journal, applier).await?;
     let staged = staged.ok_or_else(|| refused(format!("the plan of revision {} is lost", good.number)))?;
-    preflight::check(&staged, applier, Arrival::new(journal, &handle.resource, applier.controls)).await?;
+    let arrival = Arrival::new(journal, &handle.resource, applier.controls);
+    preflight::check(&staged, applier, arrival, Some(MOMENTS)).await?;
+    hooks::make_way(journal, applier, None).await?;
     Ok((good.number, staged))
 }
 
@@ -103,7 +108,7 @@ async fn go_back(
         attempt: rejection.attempt,
         spec: handle.spec_digest(),
         restores: Some(good),
-        moments: &[Moment::PreRollback, Moment::PostRollback],
+        moments: MOMENTS,
     };
     journal.reject(Some(rejection));
     journal.begin(staged, origin);

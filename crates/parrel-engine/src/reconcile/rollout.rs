@@ -2,56 +2,48 @@
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use parrel_manifest::ObjectId;
 
-use super::{Work, observed, preflight::silent_registration};
+use super::{Work, observed, repairs::Repairs, waits};
 use crate::{
     Moment, Problem,
-    api::{ApiError, builtin::is_builtin},
-    apply::{Change, Desired, Refusal, Written},
+    api::ApiError,
+    apply::{Applier, Change, Desired, Refusal, Written},
     cluster::concurrently,
-    fields::{Contest, Difference},
-    lifecycle::{Decided, Event, Need, Observed, Tallies, hooks},
+    fields::Contest,
+    lifecycle::{Decided, Event, Need, Observed, hooks},
     observation::Observations,
     plan::{Planned, Staged, Tier},
     problem::{Retry, first_few},
     record::{Entry, Finding, Outcome, Record, Role},
 };
 
-/// The server's handlers take up a changed CRD a moment after the write, and nothing tells when.
-const SCHEMA_LAG: Duration = Duration::from_secs(3);
-
-/// What earlier writes have taught.
-#[derive(Default)]
-pub struct Repairs {
-    tallies: Tallies,
-    /// Until then, a custom resource may be judged by the schema that its CRD had before our write.
-    schemas_settle: Option<Instant>,
-}
-
 pub struct Rollout<'a> {
     pub work: Work<'a>,
     pub repairs: &'a mut Repairs,
     pub decided: &'a Decided,
+    /// The revision has waited a while for health.
+    pub is_impatient: bool,
 }
 
+type Due<'a> = HashMap<&'a ObjectId, &'a Planned>;
 type Picks<'a> = &'a (dyn Fn(&Entry) -> bool + Sync);
 
 /// Starts all the watches at once, or a restart would list one type after another.
-pub async fn watch(Work { journal, applier, .. }: &Work<'_>) -> Vec<Problem> {
-    let applied =
-        journal.inventory.iter().filter(|entry| entry.role != Role::Borrowed && entry.applied.is_some());
-    applier.watch(applied.map(|entry| &entry.target).collect()).await
+pub async fn watch(record: &Record, applier: Applier<'_>) -> Vec<Problem> {
+    let written =
+        record.inventory.iter().filter(|entry| entry.role != Role::Borrowed && entry.applied.is_some());
+    applier.watch(written.map(|entry| &entry.target).collect()).await
 }
 
 /// Watches show an object's end only if it has our label, so for any other the wait is a problem to try again.
 pub fn wait_until_gone(id: &ObjectId, observed: Observed) -> Option<Problem> {
     let is_watched =
         observed.get(id).is_some_and(|seen| seen.terminating && seen.owner == Some(observed.owner));
-    (!is_watched).then(|| Problem::new("Terminating", format!("{id} is being deleted")).retry_soon())
+    (!is_watched).then(|| Problem::terminating(id))
 }
 
 impl Rollout<'_> {
@@ -63,15 +55,32 @@ impl Rollout<'_> {
     }
 
     pub async fn apply(mut self) -> Result<(), Problem> {
+        waits::follow_borrowed(&mut self.work).await?;
+        let is_probing = self.repairs.release_silenced(&self.work);
         let stages: BTreeSet<_> = self.work.journal.wanted().map(|entry| entry.target.stage).collect();
-        let mut is_open = hooks::unfinished(self.work.journal, Moment::precedes_revision).is_none();
+        let mut is_open = hooks::unfinished(self.work.journal, Moment::precedes_revision).is_none()
+            && self.check_after_hooks().await?;
         for stage in stages {
-            is_open = is_open && observed(self.work.applier).may_begin(stage, self.work.journal);
+            is_open =
+                is_open && observed(self.work.applier).may_begin(stage, self.work.journal, self.is_impatient);
             let picks = move |entry: &Entry| entry.target.stage == stage && (is_open || entry.was_applied());
             is_open &= self.apply_stage(&picks).await?;
         }
         self.work.progress.is_applied = is_open;
-        Ok(())
+        self.repairs.conclude_silences(&mut self.work, is_probing);
+        waits::note_late_claims(&mut self.work).await
+    }
+
+    /// Checks the changes that only the hooks could have made possible. False if no object may be written.
+    async fn check_after_hooks(&mut self) -> Result<bool, Problem> {
+        let awaits_hooks = |entry: &&Entry| entry.hints.finding == Some(Finding::AwaitsHooks);
+        let due: HashSet<_> =
+            self.work.journal.wanted().filter(awaits_hooks).map(|it| it.id().clone()).collect();
+        if due.is_empty() {
+            return Ok(true);
+        }
+        let staged = self.work.journal.plan(self.work.applier.access).await?;
+        Ok(self.check_deferred(&planned(&due, &staged), &staged, Finding::AwaitsHooks).await.0.is_empty())
     }
 
     /// Writes those of the wanted objects that `picks` picks and that need it. Returns whether the next stage may
@@ -87,10 +96,12 @@ impl Rollout<'_> {
         let (record, mut due) = (&**self.work.journal, HashSet::new());
         for entry in record.wanted().filter(|entry| picks(entry) && applier.watches.is_listed(entry.id())) {
             let paused_until = self.repairs.tallies.paused_until(entry.id(), Instant::now());
-            match (observed.need(entry, record), paused_until) {
+            match (observed.need(entry, record, self.is_impatient), paused_until) {
                 (Need::Nothing, _) => {}
+                _ if entry.was_applied() && hooks::suspend_repair(record) => {}
                 (Need::Patience, _) => is_complete = false,
                 _ if self.decided.keeps_absent(entry.id()) && observed.is_gone(entry.id()) => {}
+                _ if self.repairs.is_silenced(entry.id()) => {}
                 (Need::Write, Some(until)) => self.work.progress.look_again_at(until),
                 (Need::Write, None) => drop(due.insert(entry.id().clone())),
             }
@@ -99,11 +110,10 @@ impl Rollout<'_> {
             return Ok(is_complete);
         }
         let staged = self.work.journal.plan(applier.access).await?;
-        let due: HashMap<_, _> =
-            staged.objects.iter().filter_map(|it| Some((due.get(&it.target.id)?, it))).collect();
-        let is_checked = self.check_deferred(&due, &staged).await;
-        is_complete &=
-            self.write(&due, &staged, &|entry| is_checked || entry.was_applied()).await && is_checked;
+        let due = planned(&due, &staged);
+        let (refused, is_valid) = self.check_deferred(&due, &staged, Finding::Unchecked).await;
+        let goes_ahead = |entry: &Entry| entry.was_applied() || (is_valid && !refused.contains(entry.id()));
+        is_complete &= self.write(&due, &staged, &goes_ahead).await && refused.is_empty();
         if self.note_finished_jobs(picks).await? {
             self.work.progress.look_again_at(Instant::now());
         }
@@ -118,36 +128,50 @@ impl Rollout<'_> {
         Ok(is_complete)
     }
 
-    /// Dry-runs what could not be checked at the start. False if the stage must not begin.
-    async fn check_deferred(&mut self, due: &HashMap<&ObjectId, &Planned>, staged: &Staged) -> bool {
-        let applier = self.work.applier;
-        let unchecked =
-            paired(self.work.journal, due, &|entry| entry.hints.finding == Some(Finding::Unchecked));
-        let outcomes =
-            concurrently(unchecked.iter().map(|(entry, it)| applier.check(Desired::new(it, Some(entry)))))
-                .await;
+    /// Dry-runs what could not be checked at the start, and has this finding. Returns the objects that must wait, and
+    /// whether all are valid. One that a policy or a quota stops holds up no neighbour, which may be what it lacks.
+    async fn check_deferred(
+        &mut self,
+        due: &Due<'_>,
+        staged: &Staged,
+        finding: Finding,
+    ) -> (HashSet<ObjectId>, bool) {
+        let (applier, record) = (self.work.applier, &**self.work.journal);
+        let unchecked = paired(record, due, &|entry| entry.hints.finding == Some(finding));
+        let checks = unchecked.iter().map(|(entry, it)| applier.check(desired(it, entry, record)));
+        let outcomes = concurrently(checks).await;
         let (mut findings, mut refusals) = (HashMap::new(), Vec::new());
         for ((entry, planned), outcome) in unchecked.into_iter().zip(outcomes) {
             match outcome {
                 Ok(finding) => drop(findings.insert(entry.id().clone(), Some(finding))),
                 // The write will report it.
-                Err(Refusal::Server(error)) if error.unreachable_webhook().is_some() => {}
+                Err(Refusal::Server(error)) if error.unreachable_webhook().is_some() => {
+                    findings.insert(entry.id().clone(), None);
+                }
                 Err(refusal) => refusals.push((planned, refusal, entry.was_applied())),
             }
         }
         self.work.journal.correct_findings(findings);
-        refusals.into_iter().fold(true, |has_passed, (planned, refusal, is_repair)| {
-            has_passed & self.note_refusal(planned, refusal, is_repair, staged)
-        })
+        let (mut refused, mut is_valid) = (HashSet::new(), true);
+        for (planned, refusal, is_repair) in refusals {
+            let is_stopped =
+                refusal.error().is_some_and(|error| error.is_denied_by_policy() || error.is_forbidden());
+            if !self.note_refusal(planned, refusal, is_repair, staged) {
+                refused.insert(planned.target.id.clone());
+                is_valid &= is_stopped;
+            }
+        }
+        (refused, is_valid)
     }
 
     /// Returns whether all that is new was written.
-    async fn write(&mut self, due: &HashMap<&ObjectId, &Planned>, staged: &Staged, picks: Picks<'_>) -> bool {
+    async fn write(&mut self, due: &Due<'_>, staged: &Staged, picks: Picks<'_>) -> bool {
         let Work { journal, applier, progress } = &mut self.work;
-        let (due, applier, tallies) = (paired(journal, due, picks), *applier, &self.repairs.tallies);
+        let (record, applier, tallies) = (&***journal, *applier, &self.repairs.tallies);
+        let due = paired(record, due, picks);
         let writes = due.iter().map(|(entry, planned)| async move {
             let lost: Vec<_> = tallies.lost(entry.id()).collect();
-            applier.write(Desired { planned, entry: Some(entry), lost: &lost }).await
+            applier.write(Desired { lost: &lost, ..desired(planned, entry, record) }).await
         });
         let outcomes = concurrently(writes).await;
         let (mut is_complete, mut adopted, mut refusals) = (true, Vec::new(), Vec::new());
@@ -195,18 +219,20 @@ impl Rollout<'_> {
         is_repair: bool,
         staged: &Staged,
     ) -> bool {
-        let (Work { journal, applier, progress }, id) = (&mut self.work, &planned.target.id);
-        let is_settling = self.repairs.schemas_settle.is_some_and(|until| Instant::now() < until);
-        let may_pass =
-            match refusal.error().filter(|error| error.is_missing_namespace()).and(id.namespace.as_ref()) {
-                Some(namespace) => journal.stop_borrowing(namespace),
-                None => refusal.is_invalid() && is_settling && !is_builtin(&id.group),
-            };
-        let may_go_on =
-            refusal.error().and_then(ApiError::unreachable_webhook).is_some() || journal.is_rolling_back();
-        let deadlock =
-            refusal.error().and_then(|error| deadlock(error, planned, staged, journal, observed(*applier)));
-        let problem = staged.redact(deadlock.unwrap_or_else(|| refusal.problem(planned)));
+        let (Work { journal, progress, .. }, id) = (&mut self.work, &planned.target.id);
+        let (error, mut may_pass) = (refusal.error().cloned(), self.repairs.may_be_early(&refusal, id));
+        if let Some(namespace) =
+            id.namespace.as_ref().filter(|_| error.as_ref().is_some_and(ApiError::is_missing_namespace))
+        {
+            may_pass = journal.stop_borrowing(&ObjectId::new("", "Namespace", None, namespace));
+        }
+        let webhook = error.as_ref().and_then(|error| error.unreachable_webhook());
+        let may_go_on = webhook.is_some() || journal.is_rolling_back();
+        let problem = staged.redact(refusal.problem(planned));
+        progress.refused.extend(error.clone().map(|error| (id.clone(), error)));
+        if webhook.is_some_and(|webhook| self.repairs.silence(webhook, id, &problem, staged)) {
+            return true;
+        }
         if problem.retry() == Retry::Never && !may_pass && is_repair {
             let message = format!("cannot undo a change to {problem}");
             progress.unrepaired.push(Problem::new("RepairFailed", message).retry_slowly());
@@ -237,35 +263,17 @@ impl Rollout<'_> {
     }
 }
 
-impl Repairs {
-    /// Takes in a write, of which `entry` does not know yet. Returns the Event if it undid drift.
-    fn note(&mut self, entry: &Entry, change: &Change) -> Option<Event> {
-        if !entry.is_repaired_by_a_write() {
-            if entry.id().kind == "CustomResourceDefinition" && !matches!(change, Change::Created) {
-                self.schemas_settle = Some(Instant::now() + SCHEMA_LAG);
-            }
-            return None;
-        }
-        // A Job that has ended is given its lifetime, which is no repair.
-        let is_lifetime = |it: &Difference| {
-            entry.finish.is_some() && it.path.names() == ["spec", "ttlSecondsAfterFinished"]
-        };
-        let differences = match change {
-            Change::Created => &[][..],
-            Change::Updated(differences) if !differences.iter().all(is_lifetime) => differences,
-            _ => return None,
-        };
-        self.tallies.count(entry.id(), differences, Instant::now());
-        Some(Event::repaired(entry.id(), differences))
-    }
+fn planned<'s>(ids: &HashSet<ObjectId>, staged: &'s Staged) -> Due<'s> {
+    staged.objects.iter().filter(|it| ids.contains(&it.target.id)).map(|it| (&it.target.id, it)).collect()
+}
+
+fn desired<'a>(planned: &'a Planned, entry: &'a Entry, record: &'a Record) -> Desired<'a> {
+    Desired::new(planned, Some(entry))
+        .after(record.revisions.split_last().map_or(&[], |(_, earlier)| earlier))
 }
 
 /// The entries that `picks` picks among those that are due, each with its object in the plan.
-fn paired<'r, 'p>(
-    record: &'r Record,
-    due: &HashMap<&ObjectId, &'p Planned>,
-    picks: Picks,
-) -> Vec<(&'r Entry, &'p Planned)> {
+fn paired<'r, 'p>(record: &'r Record, due: &Due<'p>, picks: Picks) -> Vec<(&'r Entry, &'p Planned)> {
     record
         .wanted()
         .filter(|entry| picks(entry))
@@ -278,28 +286,4 @@ fn contested(entry: &Entry, conceded: &[Contest]) -> Option<Event> {
     let fields = first_few(new.map(|contest| format!("{} to {}", contest.field, contest.manager)), 5, ", ");
     let message = format!("{}: leaving {fields}, which keeps taking it back", entry.id());
     (!fields.is_empty()).then(|| Event::warning("Contested", message))
-}
-
-/// A resource's own webhook can fail closed, have no server, and guard what that server needs in order to start.
-/// Parrel does not weaken a webhook, so it says what a person can do.
-fn deadlock(
-    error: &ApiError,
-    refused: &Planned,
-    staged: &Staged,
-    record: &Record,
-    observed: Observed,
-) -> Option<Problem> {
-    let registration = &silent_registration(error, staged)?.target.id;
-    let webhook = error.unreachable_webhook()?;
-    let down: Vec<_> =
-        observed.unhealthy(record).map(|(entry, _)| entry.id()).filter(|id| id.group == "apps").collect();
-    (!down.is_empty()).then(|| {
-            let message = format!(
-                "{} cannot be written while this resource's own webhook {webhook} is down, and {} may need it in order to start. \
-                 If so, delete {registration}: it is put back once its server is healthy",
-                refused.subject(),
-                first_few(down, 3, ", "),
-            );
-            Problem::new("WebhookDeadlock", message).retry_slowly()
-        })
 }

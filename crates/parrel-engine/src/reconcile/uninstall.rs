@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{Work, handle::Handle, witness};
 use crate::{
     Problem,
-    apply::Access,
-    cluster::{Detail, Endpoint, Mode, Patch, Query},
+    apply::{Access, finalized_instances},
+    cluster::{Detail, Endpoint, Mode, Patch, Query, concurrently},
     kind::Controls,
     lifecycle::{Deletion, Event, retention},
     names,
@@ -36,7 +36,7 @@ pub async fn examine(
 
 pub async fn orphan(Work { journal, applier, progress }: Work<'_>) -> Result<(), Problem> {
     journal.orphan(applier.access).await?;
-    progress.events.push(Event::normal("Orphaned", "left every object running"));
+    progress.events.push(Event::orphaned());
     if let Err(error) = witness::delete(applier.access, journal).await {
         tracing::debug!(resource = %journal.resource, %error, "its Lease could not be deleted");
     }
@@ -46,7 +46,10 @@ pub async fn orphan(Work { journal, applier, progress }: Work<'_>) -> Result<(),
 /// What is in the resource's own namespace goes with that, so only the rest is named.
 pub fn abandon(Work { journal, progress, .. }: &mut Work) {
     let home = &journal.resource.namespace;
-    let left = journal.inventory.iter().filter(|it| it.role != Role::Kept && it.id().namespace != *home);
+    let left = journal
+        .inventory
+        .iter()
+        .filter(|it| !matches!(it.role, Role::Kept | Role::Borrowed) && it.id().namespace != *home);
     let left = first_few(left.map(|it| it.id().to_string()), 10, ", ");
     if !left.is_empty() {
         let message = format!("its namespace is being deleted, and its account may no longer delete {left}");
@@ -60,8 +63,24 @@ pub async fn retire(Work { journal, applier, progress }: Work<'_>) -> Result<(),
     let kept: Vec<_> = journal.with_role(Role::Kept).map(|entry| entry.id().clone()).collect();
     let but = if kept.is_empty() { String::new() } else { format!(" but {}", first_few(&kept, 3, ", ")) };
     progress.events.extend(Event::kept(&kept));
+    progress.events.extend(stranded(journal, applier.access).await);
     progress.events.push(Event::normal("Uninstalled", format!("removed every object{but}")));
     journal.retire(applier.access).await
+}
+
+/// Names the instances of the CRDs that stay whose finalizers may now have no controller. Such an instance can no
+/// longer be deleted, and neither can its namespace.
+async fn stranded(record: &Record, access: &Access) -> Vec<Event> {
+    let crds: Vec<_> = record.inventory.iter().filter(|entry| entry.target.is_crd()).collect();
+    let found = concurrently(crds.iter().map(|crd| finalized_instances(access, crd.id()))).await;
+    let tell = |instances| {
+        let message = format!(
+            "these stay with their finalizers: {instances}. If their controller has just been removed, neither they \
+             nor their namespaces can be deleted until it is installed again or the finalizers are taken off"
+        );
+        Event::warning("FinalizersLeft", message)
+    };
+    found.into_iter().flatten().take(8).map(tell).collect()
 }
 
 /// Ends the kind that the resource defined. Nobody serves that kind's resources any more, so nobody else would take

@@ -59,6 +59,10 @@ impl HookRun {
         self.phase == HookPhase::Over
     }
 
+    pub fn holds_up_revision(&self) -> bool {
+        self.moment != Moment::Test && !self.has_succeeded()
+    }
+
     pub fn has_succeeded(&self) -> bool {
         self.is_over() && self.failure.is_none()
     }

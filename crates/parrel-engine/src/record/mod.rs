@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 use crate::{
     Moment, Problem,
     digest::Digest,
-    fields::Contest,
+    fields::{Contest, FieldPath},
     observation::Finish,
     owner::Listed,
     plan::{About, Draft, Memos, Target},
@@ -122,6 +122,7 @@ pub struct Rejection {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Entry {
     pub target: Target,
     pub role: Role,
@@ -137,6 +138,15 @@ pub struct Entry {
     /// The pending revision wrote it, so its failure is that revision's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub written: bool,
+    /// It was unhealthy before the pending revision, which has not changed its spec and so does not wait for it.
+    #[serde(default, rename = "wasUnhealthy", skip_serializing_if = "std::ops::Not::not")]
+    pub was_unhealthy: bool,
+    /// It is a claim whose storage class gives it a volume only when a Pod first uses it.
+    #[serde(default, rename = "bindsLate", skip_serializing_if = "std::ops::Not::not")]
+    pub binds_late: bool,
+    /// It is a borrowed CRD that lacks a version or a field of the one that the plan declares.
+    #[serde(default, rename = "isBehind", skip_serializing_if = "std::ops::Not::not")]
+    pub is_behind: bool,
     #[serde(skip)]
     pub hints: Hints,
 }
@@ -144,7 +154,7 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     Wanted,
-    /// Wanted, but someone else's Namespace serves.
+    /// Wanted, but someone else's Namespace or CRD serves.
     Borrowed,
     /// To be pruned once the current revision is healthy.
     Leftover,
@@ -168,6 +178,12 @@ pub struct Applied {
     /// The hand additions that `drift: Strict` could not or may not remove.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tolerated: Option<Digest>,
+    /// The digest of the other writers' entries, if one of them holds a field that is partly ours.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub foreign: Option<Digest>,
+    /// The fields that were sent with someone else's part in them.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub blended: Box<[FieldPath]>,
     /// See [`Target::work`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work: Option<Digest>,
@@ -195,8 +211,12 @@ pub enum Finding {
     InPlace,
     Adoptable,
     Borrowed,
+    /// The object is borrowed, and lacks something that the plan declares.
+    Behind,
     /// The object depends on an earlier stage, so it is checked just before its own.
     Unchecked,
+    /// The change is refused unless a hook first deletes the object, so it is checked when the hooks have run.
+    AwaitsHooks,
 }
 
 impl Revision {
@@ -215,6 +235,9 @@ impl Entry {
             conceded: Vec::new(),
             adopted: false,
             written: false,
+            was_unhealthy: false,
+            binds_late: false,
+            is_behind: false,
             hints: Hints::default(),
         }
     }
@@ -243,6 +266,11 @@ impl Entry {
 
     pub fn is_unwanted(&self) -> bool {
         matches!(self.role, Role::Leftover | Role::Kept)
+    }
+
+    /// Whether the object is a CRD or the like that the plan has and someone else's serves for.
+    pub fn is_borrowed_definition(&self) -> bool {
+        self.role == Role::Borrowed && self.target.is_shared
     }
 
     /// Whether `target` asks for nothing that has not been done to this object already.

@@ -183,6 +183,14 @@ impl Output {
         self.with_hooks()
             .filter(|object| self.kept.contains(&object.id()) || self.definitions.contains(&object.id()))
             .for_each(|object| plan.keep(object));
+        // Helm makes a CRD that is a hook again for each release, so that has no single owner either.
+        let is_hook = |object: &Object| {
+            object.kind() == "CustomResourceDefinition" && object.annotation("helm.sh/hook").is_some()
+        };
+        self.objects
+            .iter()
+            .filter(|object| self.definitions.contains(&object.id()) || is_hook(object))
+            .for_each(|object| plan.share(object));
         if let Some(heritage) = self.heritage.take() {
             heritage.add_to(plan, &self);
         }

@@ -19,6 +19,9 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   # To leave replicas to an autoscaler.
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list]}
+  # To tell a claim that waits for its first Pod from one that is stuck.
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
   # To keep what would take a claim with it.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
   # To learn afterwards that a resource was deleted with --cascade=orphan.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     fixtures::config_map,
-    harness::{Ref, Test, condition, is_current, is_exhaustive, message, read, shared, uid},
+    harness::{Ref, Test, condition, has_ended, is_exhaustive, message, read, shared, uid},
 };
 
 /// The largest, most of those with hooks or generated values, and some plain ones. CI takes the first few.
@@ -46,9 +46,6 @@ async fn install(test: &Test, version: &str) -> Ref {
 }
 
 pub async fn settled(test: &Test, addon: &Ref) {
-    let has_ended = |live: &Value| {
-        is_current(live) && ["Ready", "Stalled"].iter().any(|name| condition(live, name)["status"] == "True")
-    };
     let live = test.until(addon, has_ended).await;
     assert_eq!(condition(&live, "Ready")["reason"], "Healthy", "{}", message(&live));
 }

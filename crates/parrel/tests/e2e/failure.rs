@@ -82,12 +82,7 @@ async fn a_policy_that_refuses_the_upgrade_changes_nothing_until_it_is_lifted() 
         .await;
     test.until(&test.at("ResourceQuota", "q"), |quota| quota["status"]["used"].is_object()).await;
     let mark = test.mark().await;
-    // The API server's admission learns of the quota a moment after we do.
-    let probe = &crate::harness::objects(&service("probe", ""))[0];
-    crate::harness::eventually(async || {
-        test.try_apply("probe", probe, "&dryRun=All").await.err().ok_or("admitted".into())
-    })
-    .await;
+    test.until_refused(&service("probe", "")).await;
     test.addon(&(config_map("a", "2") + &service("web", ""))).await;
     assert_has(&test.stalled(&addon, "Refused").await, &["Service", "exceeded quota"]);
     assert_eq!(test.object_writes_since(mark).await, [""; 0]);

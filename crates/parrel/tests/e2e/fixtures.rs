@@ -84,3 +84,17 @@ pub fn archive(files: &[(&str, &str)]) -> Vec<u8> {
     }
     builder.into_inner().unwrap().finish().unwrap()
 }
+
+pub fn hook(manifest: &str, events: &str, weight: i32, deletion: &str) -> String {
+    let mut object = crate::harness::objects(manifest).remove(0);
+    object["metadata"]["annotations"] =
+        json!({"helm.sh/hook": events, "helm.sh/hook-weight": weight.to_string()});
+    if !deletion.is_empty() {
+        object["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = deletion.into();
+    }
+    format!("{}---\n", parrel_manifest::yaml::to_string(&object))
+}
+
+pub fn job_hook(name: &str, events: &str, weight: i32, deletion: &str) -> String {
+    hook(&job(name, name, ""), events, weight, deletion)
+}

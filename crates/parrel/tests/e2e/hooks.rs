@@ -9,27 +9,13 @@ use tempfile::TempDir;
 use crate::{
     charts::{chart, serving, submit, submit_with},
     crashes::{crash_during, crash_points},
-    fixtures::{config_map, deployment, job},
-    harness::{Ref, Test, assert_has, condition, container, helm, message, objects, uid},
+    fixtures::{config_map, deployment, hook, job, job_hook},
+    harness::{Ref, Test, assert_has, condition, container, helm, message, uid},
 };
 
 const ACCOUNT: &str = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: NAME}}";
 const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: NAME},
   spec: {restartPolicy: Never, serviceAccountName: account, containers: [{name: app, image: NAME}]}}";
-
-fn hook(manifest: &str, events: &str, weight: i32, deletion: &str) -> String {
-    let mut object = objects(manifest).remove(0);
-    object["metadata"]["annotations"] =
-        json!({"helm.sh/hook": events, "helm.sh/hook-weight": weight.to_string()});
-    if !deletion.is_empty() {
-        object["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = deletion.into();
-    }
-    format!("{}---\n", parrel_manifest::yaml::to_string(&object))
-}
-
-fn job_hook(name: &str, events: &str, weight: i32, deletion: &str) -> String {
-    hook(&job(name, name, ""), events, weight, deletion)
-}
 
 fn app_with(hooks: &[String]) -> TempDir {
     let web = deployment("web", "IMAGE", "").replace("IMAGE", "{{ .Values.image }}");
@@ -264,9 +250,9 @@ async fn later_hooks_wait_for_health_unless_the_workload_may_need_them() {
     test.events(&addon, "HooksRan", 1).await;
     test.ready(&submit_with(&test, json!({"values": {"image": "web:mended"}})).await).await;
 
-    test.set_fate("web:2", Fate::Hold);
+    test.set_fate("web:2", Fate::ImagePullBackOff);
     submit(&test, json!({"image": "web:2"})).await;
-    assert_has(&test.stalled(&addon, "RolledBack").await, &["hooks: Eager"]);
+    test.stalled(&addon, "RolledBack").await;
     assert_eq!(uid(&test.get(&schema).await), uid(&first));
 
     submit_with(&test, json!({"values": {"image": "web:2"}, "hooks": "Eager"})).await;

@@ -7,6 +7,7 @@ mod adoption;
 mod apis;
 mod availability;
 mod bad_input;
+mod beside_helm;
 mod chart_kinds;
 mod charts;
 mod cli;

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     fixtures::{config_map, deployment, service, widget_crd},
-    harness::{Test, assert_has, container, eventually, message, objects},
+    harness::{Test, assert_has, container, message},
 };
 
 /// It fails closed, and guards the ConfigMaps of the test's namespace.
@@ -15,7 +15,7 @@ const GUARD: &str = "{apiVersion: admissionregistration.k8s.io/v1, kind: Validat
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}},
     rules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}]}]}\n---\n";
 
-fn release(version: &str) -> String {
+pub fn release(version: &str) -> String {
     [
         GUARD,
         &config_map("settings", version),
@@ -23,12 +23,6 @@ fn release(version: &str) -> String {
         &deployment("hook", &format!("hook:{version}"), ""),
     ]
     .concat()
-}
-
-async fn until_guarded(test: &Test) {
-    let probe = &objects(&config_map("probe", "1"))[0];
-    eventually(async || test.try_apply("probe", probe, "&dryRun=All").await.err().ok_or("admitted".into()))
-        .await;
 }
 
 #[tokio::test]
@@ -41,7 +35,7 @@ async fn a_fresh_install_registers_its_webhook_last_and_a_rejected_object_holds_
     test.set_fate("hook", Fate::Run);
     test.ready(&addon).await;
 
-    until_guarded(&test).await;
+    test.until_guarded().await;
     test.addon(&release("2")).await;
     test.until(&test.at("Deployment", "hook"), |live| container(live)["image"] == "hook:2").await;
     assert_eq!(test.get(&test.at("ConfigMap", "settings")).await["data"]["key"], "1");
@@ -53,7 +47,7 @@ async fn a_deadlock_is_named_and_ends_as_status_says() {
     let addon = test.install(&release("1")).await;
     let (guard, settings) =
         (test.at("ValidatingWebhookConfiguration", "$NS"), test.at("ConfigMap", "settings"));
-    until_guarded(&test).await;
+    test.until_guarded().await;
     test.set_fate("hook", Fate::CrashLoopBackOff);
     test.reason(&addon, "Degraded").await;
     test.delete(&settings).await;
@@ -76,7 +70,7 @@ async fn a_deadlock_is_named_and_ends_as_status_says() {
 async fn another_owners_webhook_is_reported_and_never_touched() {
     let test = Test::start().await;
     test.create(&(service("hook", "") + GUARD)).await;
-    until_guarded(&test).await;
+    test.until_guarded().await;
     let mark = test.mark().await;
     let addon = test.addon(&(config_map("a", "1") + &deployment("web", "web:1", ""))).await;
     assert_has(

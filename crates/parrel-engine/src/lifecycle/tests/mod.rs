@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     Api, Moment, names,
-    observation::{Observation, Observations},
+    observation::{Observation, Observations, SeenPod},
     plan::{About, Target},
     record::{Applied, Blob, Entry, HookPhase, HookRun, Outcome, Rejection, Revision, Role},
 };
@@ -25,6 +25,12 @@ impl Observations for HashMap<ObjectId, Observation> {
 
     fn is_listed(&self, _: &ObjectId) -> bool {
         true
+    }
+
+    /// A test puts the states of a workload's Pods in place of its selector.
+    fn pods(&self, _: &ObjectId, selector: &Value) -> Option<Vec<Arc<SeenPod>>> {
+        let pod = |status: &Value| Arc::new(SeenPod::of(&json!({"status": status})));
+        Some(selector["statuses"].as_array()?.iter().map(pod).collect())
     }
 }
 
@@ -142,10 +148,20 @@ impl Case {
             content,
             keep,
             if_absent: false,
+            is_shared: false,
             work: None,
         };
-        let applied =
-            Applied { uid, content, generation: 0, fields: None, residue: None, tolerated: None, work: None };
+        let applied = Applied {
+            uid,
+            content,
+            generation: 0,
+            fields: None,
+            residue: None,
+            tolerated: None,
+            foreign: None,
+            blended: Box::default(),
+            work: None,
+        };
         self.record.inventory.push(Entry { applied: Some(applied), ..Entry::new(target, role) });
         self.record.inventory.last_mut().unwrap()
     }

@@ -85,6 +85,6 @@ fn an_object_is_written_only_when_the_watch_shows_it_out_of_step() {
     ];
     for (name, edit, need) in rows {
         let case = Case::new(edit);
-        assert_eq!(case.at().observed.need(&case.record.inventory[0], &case.record), need, "{name}");
+        assert_eq!(case.at().observed.need(&case.record.inventory[0], &case.record, false), need, "{name}");
     }
 }

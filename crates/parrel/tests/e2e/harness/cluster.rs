@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::eventually;
 
-const CLUSTER_SCOPED: [&str; 9] = [
+const CLUSTER_SCOPED: [&str; 10] = [
     "APIService",
     "AddonKind",
     "ClusterAddon",
@@ -19,6 +19,7 @@ const CLUSTER_SCOPED: [&str; 9] = [
     "Mutating",
     "Namespace",
     "PriorityClass",
+    "StorageClass",
     "Validating",
 ];
 

@@ -30,8 +30,17 @@ impl Helm {
 
     /// With `values`, if they are not null, as its file of values.
     pub async fn try_run(&self, arguments: &[&str], values: &Value) -> Result<String, String> {
+        self.in_namespace(&self.namespace, arguments, values).await
+    }
+
+    pub async fn in_namespace(
+        &self,
+        namespace: &str,
+        arguments: &[&str],
+        values: &Value,
+    ) -> Result<String, String> {
         let mut command = Command::new(&self.program);
-        command.args(arguments).args(["-n", &self.namespace]);
+        command.args(arguments).args(["-n", namespace]);
         command.args(if values.is_null() { &[][..] } else { &["-f", "-"] });
         command.env_clear().env("HOME", self.home.path()).env("KUBECONFIG", self.user.kubeconfig());
         output(command, values.to_string()).await

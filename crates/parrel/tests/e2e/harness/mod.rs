@@ -5,6 +5,7 @@ mod helm;
 mod operator;
 mod rights;
 pub mod web;
+mod webhook;
 
 use std::{
     env,
@@ -358,6 +359,12 @@ pub fn message(resource: &Value) -> String {
 
 pub fn is_current(resource: &Value) -> bool {
     resource["status"]["observedGeneration"] == resource["metadata"]["generation"]
+}
+
+/// Whether the resource is `Ready` or `Stalled` for its current spec.
+pub fn has_ended(resource: &Value) -> bool {
+    is_current(resource)
+        && ["Ready", "Stalled"].iter().any(|name| condition(resource, name)["status"] == "True")
 }
 
 pub fn uid(object: &Value) -> &Value {

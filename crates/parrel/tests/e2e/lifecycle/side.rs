@@ -6,7 +6,7 @@ use parrel_sandbox::{Options, Request};
 use serde_json::{Value, json};
 
 use super::snapshot::{Objects, Snapshot, describe};
-use crate::harness::{Helm, Ref, Test, condition, is_current, message, objects, output};
+use crate::harness::{Helm, Ref, Test, condition, has_ended, message, objects, output};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -124,10 +124,6 @@ impl Side {
         let before =
             test.find(&addon).await.map(|live| live["status"]["history"].clone()).unwrap_or_default();
         test.submit(resource).await;
-        let has_ended = |live: &Value| {
-            is_current(live)
-                && ["Ready", "Stalled"].iter().any(|name| condition(live, name)["status"] == "True")
-        };
         let live = test.until(&addon, has_ended).await;
         if condition(&live, "Ready")["status"] != "True" {
             return Err(message(&live));
