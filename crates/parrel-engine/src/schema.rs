@@ -97,6 +97,26 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_definition_is_newer_if_it_has_all_of_the_other_and_more() {
+        let crd = |versions: &[&str], schema: Value| {
+            let version = |name| json!({"name": name, "served": true, "schema": {"openAPIV3Schema": schema}});
+            json!({"spec": {"versions": versions.iter().map(version).collect::<Vec<_>>()}})
+        };
+        let field = |schema: Value| json!({"properties": {"list": {"items": {"properties": {"a": schema}}}}});
+        let live = crd(&["v1"], field(json!({"enum": ["x"]})));
+        let rows = [
+            (crd(&["v1"], field(json!({"enum": ["x"], "description": "new"}))), (false, false)),
+            (crd(&["v1"], field(json!({"enum": ["x", "y"]}))), (true, false)),
+            (crd(&["v1", "v2"], field(json!({"enum": ["x"]}))), (true, false)),
+            (crd(&["v1"], json!({"properties": {"list": {}}})), (false, true)),
+            (crd(&["v2"], field(json!({"enum": ["x"]}))), (true, true)),
+        ];
+        for (declared, (gains, loses)) in rows {
+            assert_eq!(Reach::of(&declared, &live), Reach { gains, loses }, "{declared}");
+        }
+    }
+
+    #[test]
     fn only_what_the_schema_neither_declares_nor_preserves_is_dropped() {
         let schema = json!({"properties": {
             "open": {"x-kubernetes-preserve-unknown-fields": true},

@@ -62,7 +62,7 @@ async fn main() {
         let (early, late) = (highest(&medians[2..6]), highest(&medians[6..]));
         assert!(late <= early + early / 10 + 8, "{name} grew from {early} to {late}");
     }
-    world.test.proxy().reset();
+    world.take(Step::Calm).await;
     world.settle().await;
     world.uninstall_and_judge().await;
     println!("the cluster ended as planned");

@@ -63,7 +63,7 @@ pub fn keep_additions(declared: &mut Value, sides @ Sides { earlier, live }: Sid
 pub fn includes(live: &Value, declared: &Value) -> bool {
     match declared {
         Value::Object(fields) => fields.iter().all(|(name, field)| includes(&live[name], field)),
-        Value::Array(own) => own.iter().all(|item| items(live).iter().any(|live| covers(item, live))),
+        Value::Array(own) => own.iter().all(|item| items(live).iter().any(|live| includes(live, item))),
         _ => covers(declared, live),
     }
 }

@@ -72,7 +72,7 @@ impl Change {
             Self::Uninstall => world.releases[last].delete(&world.test).await,
             _ => {
                 world.releases[last]
-                    .submit(&world.test, Spec { fails: self == Self::Rollback, ..Spec::sound(2) })
+                    .submit(&world.test, Spec { fails: self == Self::Rollback, edition: 1, ..Spec::sound(2) })
                     .await;
             }
         }
@@ -90,7 +90,7 @@ impl Change {
             (true, Self::Uninstall) => {
                 test.edit(&release.resource(test), json!({"spec": {"values": Spec::sound(3)}})).await;
             }
-            (true, _) => release.submit(test, Spec::sound(3)).await,
+            (true, _) => release.submit(test, Spec { edition: 2, ..Spec::sound(3) }).await,
         }
         world.test.restart().await;
         world.settle().await;

@@ -60,7 +60,7 @@ async fn play(seed: u64, sandbox: &Arc<Sandbox>, server: &RwLock<()>, story: &mu
     }
 
     let _up = server.read().await;
-    world.test.proxy().reset();
+    world.take(Step::Calm).await;
     world.settle().await;
     world.test.assert_quiet().await;
     world.settle().await;

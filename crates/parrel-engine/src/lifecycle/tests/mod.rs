@@ -1,5 +1,6 @@
 //! The lifecycle's decisions, in tables. Each row changes a healthy resource in one way.
 
+mod cure;
 mod retention;
 mod status;
 mod steps;
@@ -27,7 +28,7 @@ impl Observations for HashMap<ObjectId, Observation> {
         true
     }
 
-    /// A test puts the states of a workload's Pods in place of its selector.
+    /// A test puts the statuses of a workload's Pods in place of its selector.
     fn pods(&self, _: &ObjectId, selector: &Value) -> Option<Vec<Arc<SeenPod>>> {
         let pod = |status: &Value| Arc::new(SeenPod::of(&json!({"status": status})));
         Some(selector["statuses"].as_array()?.iter().map(pod).collect())
@@ -173,6 +174,14 @@ impl Case {
     fn unhealthy(&mut self, failed: bool) -> &mut Self {
         self.web().unhealthy =
             Some(Box::new(Unhealthy { message: "0 of 1".into(), failed, pods: Value::Null }));
+        self
+    }
+
+    /// The Deployment is unhealthy, and the container of its one Pod waits for this reason.
+    fn waiting(&mut self, reason: &str) -> &mut Self {
+        let status =
+            json!({"containerStatuses": [{"name": "app", "state": {"waiting": {"reason": reason}}}]});
+        self.unhealthy(false).web().unhealthy.as_mut().unwrap().pods = json!({"statuses": [status]});
         self
     }
 

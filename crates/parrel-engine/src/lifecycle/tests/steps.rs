@@ -38,6 +38,11 @@ fn a_spec_is_planned_only_when_something_has_changed() {
     ]);
 }
 
+fn renamed(case: &mut Case) -> &mut Case {
+    case.upgrading().object(ObjectId::new("apps", "Deployment", Some("ns"), "old"), Role::Leftover);
+    case
+}
+
 #[test]
 fn a_rollout_succeeds_fails_or_waits() {
     let (waits, fails) = (&[Watch, Apply][..], &[Watch, Apply, Fail][..]);
@@ -62,6 +67,22 @@ fn a_rollout_succeeds_fails_or_waits() {
         ),
         ("on the way back", |it| _ = it.rolling_back(Outcome::Pending).unhealthy(true), waits),
         ("a write is invalid", |it| _ = it.upgrading().problem(Problem::invalid_manifest("")), fails),
+        (
+            "unhealthy before",
+            |it| it.upgrading().unhealthy(true).record.inventory[0].was_unhealthy = true,
+            succeeds,
+        ),
+        (
+            "a hook still runs",
+            |it| {
+                it.upgrading().unhealthy(true).after(300).progress.running_hook =
+                    Some((web(), Unhealthy::unfinished()));
+            },
+            waits,
+        ),
+        ("a dropped workload serves on", |it| _ = renamed(it).unhealthy(false).after(9), waits),
+        ("it may be in the way", |it| _ = renamed(it).unhealthy(false).after(10), &[Watch, Apply, MakeWay]),
+        ("the new one is broken", |it| _ = renamed(it).waiting("ErrImagePull").after(10), waits),
         ("an old object", |it| it.upgrading().web().content = None, waits),
         ("failed already", |it| _ = it.revision(Outcome::Failed(away())).unhealthy(true), waits),
     ]);
@@ -82,7 +103,13 @@ fn hooks_run_before_the_objects_and_after_their_health() {
         ("over", |it| _ = it.upgrading().hooks(PreUpgrade, Over), &[Watch, Apply, Supersede, Prune, Succeed]),
         ("after", |it| _ = it.upgrading().hooks(PostUpgrade, Due), follows),
         ("not all applied", |it| it.upgrading().hooks(PostUpgrade, Due).progress.is_applied = false, waits),
-        ("unhealthy", |it| _ = it.upgrading().hooks(PostUpgrade, Due).unhealthy(false).after(200), waits),
+        ("unhealthy", |it| _ = it.upgrading().hooks(PostUpgrade, Due).unhealthy(false).after(59), waits),
+        (
+            "crashing",
+            |it| _ = it.upgrading().hooks(PostUpgrade, Due).waiting("CrashLoopBackOff").after(60),
+            follows,
+        ),
+        ("broken", |it| _ = it.upgrading().hooks(PostUpgrade, Due).waiting("ErrImagePull").after(200), waits),
         ("begun", |it| _ = it.upgrading().hooks(PostUpgrade, Running).unhealthy(false), follows),
         (
             "eager",
@@ -206,11 +233,11 @@ fn objects_that_are_deleted_to_make_way_wait_for_each_other() {
 }
 
 #[test]
-fn alarms_are_set_for_the_timeout_and_for_the_post_install_hooks() {
+fn alarms_are_set_for_the_end_of_each_wait_and_for_the_timeout() {
     let rows: [(Edit, &[u64]); 3] = [
         (|_| {}, &[]),
-        (|it| _ = it.upgrading(), &[300]),
-        (|it| _ = it.upgrading().hooks(Moment::PostInstall, HookPhase::Due), &[300, 60]),
+        (|it| _ = it.upgrading(), &[10, 60, 150, 300]),
+        (|it| _ = it.upgrading().after(100), &[50, 200]),
     ];
     for (edit, seconds) in rows {
         let case = Case::new(edit);

@@ -14,6 +14,12 @@ pub const FOREIGN: &str = "foreign";
 /// A `ConfigMap` that several releases may want.
 pub const CONTESTED: &str = "contested";
 
+pub const EDITIONS: usize = 3;
+
+pub fn chart_path(edition: usize) -> String {
+    format!("app{}", "-next".repeat(edition))
+}
+
 /// The objects of a namespace, by `Kind/name`.
 pub type Live = BTreeMap<String, Value>;
 
@@ -29,6 +35,9 @@ pub struct Spec {
     /// Whether its Job fails.
     pub fails: bool,
     pub shared: Option<&'static str>,
+    /// Which edition of the chart it is. Each has a field more in its CRD than the one before.
+    #[serde(skip)]
+    pub edition: usize,
 }
 
 impl Spec {
@@ -42,6 +51,7 @@ impl Spec {
             replicas: 1,
             fails: false,
             shared: None,
+            edition: 0,
         }
     }
 }
@@ -74,7 +84,7 @@ impl Release {
             self.creations += 1;
         }
         let whole = json!({
-            "namespace": test.name, "releaseName": self.name, "adopt": self.adopts, "source": {"path": "app"}, "values": spec,
+            "namespace": test.name, "releaseName": self.name, "adopt": self.adopts, "source": {"path": chart_path(spec.edition)}, "values": spec,
         });
         test.submit(json!({"apiVersion": "parrel.dev/v1alpha1", "kind": "ClusterAddon", "metadata": {"name": at.name}, "spec": whole})).await;
         self.failures += usize::from(spec.fails);
@@ -185,6 +195,34 @@ impl Release {
             found.retain(|key| expected.contains(key));
         }
         expect_eq(&found, &expected)
+    }
+
+    /// Whether the CRD that all the releases share, which has `fields` fields, will do for this one.
+    pub fn judge_definition(&self, resource: Option<&Value>, fields: usize) -> Result<(), String> {
+        let Some((spec, resource)) = self.specs.last().zip(resource.filter(|it| reason(it) == "Healthy"))
+        else {
+            return Ok(());
+        };
+        let is_told = resource["status"]["warnings"].to_string().contains("lacks a version or a field");
+        if fields > spec.edition || (fields > 0 && is_told) {
+            Ok(())
+        } else {
+            Err(format!("{spec:?} has {fields} fields"))
+        }
+    }
+
+    /// At most one of its hooks runs at a time, apart from those of an uninstall, which waits for none.
+    pub fn assert_hooks_take_turns(&self, pods: &[Value]) {
+        let is_running = |pod: &&Value| {
+            pod["status"]["phase"] == "Pending" && pod["metadata"]["deletionTimestamp"].is_null()
+        };
+        let names = pods.iter().filter(is_running).filter_map(|pod| pod["metadata"]["name"].as_str());
+        let is_hook = |name: &&str| {
+            ["pre", "post"].iter().any(|it| name.starts_with(&format!("{}-{it}-", self.name)))
+                && !name.contains("-delete-")
+        };
+        let hooks: Vec<_> = names.filter(is_hook).collect();
+        assert!(hooks.len() <= 1, "{hooks:?} run at once");
     }
 
     /// Without the release's name, in order.

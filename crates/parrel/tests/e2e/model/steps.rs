@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use http::Method;
+use parrel_sandbox::Fate;
 use serde_json::{Value, json};
 
 use super::{
     Spec, World,
-    release::{CONTESTED, FOREIGN},
+    release::{CONTESTED, EDITIONS, FOREIGN},
 };
 
 /// A crash waits this long for its write, and then kills the operator wherever it is.
@@ -34,6 +35,8 @@ pub enum Step {
     DelayWatches(Duration),
     CutWatches,
     ExpireWatches,
+    /// Hooks take their time from now on, until it is calm again.
+    SlowHooks,
     Calm,
 }
 
@@ -41,7 +44,7 @@ impl Step {
     /// `number` differs for each step.
     pub fn random(dice: &mut Rng, number: usize, releases: usize) -> Self {
         let release = dice.usize(..releases);
-        match dice.u8(..20) {
+        match dice.u8(..23) {
             0..=6 => Self::Edit(release, random_spec(dice, number)),
             7 => Self::Delete(release),
             8..=11 => {
@@ -55,6 +58,7 @@ impl Step {
             16 => Self::DelayWatches(Duration::from_millis(dice.u64(200..2000))),
             17 => Self::CutWatches,
             18 => Self::ExpireWatches,
+            19 | 20 => Self::SlowHooks,
             _ => Self::Calm,
         }
     }
@@ -72,6 +76,7 @@ pub fn random_spec(dice: &mut Rng, number: usize) -> Spec {
         replicas: if flaw == 0 { -1 } else { dice.i8(1..3) },
         fails: (1..4).contains(&flaw),
         shared: [None, None, Some(CONTESTED)][dice.usize(..3)].or((flaw == 4).then_some(FOREIGN)),
+        edition: dice.usize(..EDITIONS),
         ..Spec::sound(number)
     }
 }
@@ -132,7 +137,13 @@ impl World {
             Step::DelayWatches(delay) => proxy.delay_watch_events(delay),
             Step::CutWatches => proxy.cut_watches(),
             Step::ExpireWatches => proxy.expire_watches(),
-            Step::Calm => proxy.reset(),
+            Step::SlowHooks => test.set_fate("hook", Fate::Hold),
+            Step::Calm => {
+                let pods = test.list(&test.at("Pod", "").collection).await;
+                self.releases.iter().for_each(|release| release.assert_hooks_take_turns(&pods));
+                test.set_fate("hook", Fate::Run);
+                proxy.reset();
+            }
         }
     }
 }

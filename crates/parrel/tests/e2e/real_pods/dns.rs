@@ -98,7 +98,10 @@ pub async fn a_crash_reaches_status_and_the_upgrade_goes_back(target: &Target, d
     let good = pods(target).await;
     target.apply_as("kubectl", resource(target, Some(&corefile_with("no_such_plugin")), "30s")).await;
     let rolled_back = target.reason(dns, "RolledBack").await;
-    assert_has(&message(&rolled_back), &["container coredns", "exit code 1 (Error)"]);
+    assert_has(
+        &message(&rolled_back),
+        &["container coredns", "exit code 1 (Error)", "it said: ", "Unknown directive 'no_such_plugin'"],
+    );
     eventually(async || expect_eq(&pods(target).await.len(), &good.len())).await;
     assert_eq!(pods(target).await, good);
     assert_has(&look_up_new_name(target).await, &[ADDRESSES[1]]);
