@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     Options, Problem,
+    budget::Budget,
     cluster::{Client, Discovery},
     lifecycle::Dependencies,
     metrics::Metrics,
@@ -22,6 +23,7 @@ pub struct Engine {
     pub store: Store,
     pub reservations: Reservations,
     pub dependencies: Dependencies,
+    pub budget: Budget,
 }
 
 impl Engine {
@@ -32,9 +34,18 @@ impl Engine {
         observer: Observer,
         store: Store,
     ) -> Arc<Self> {
-        let (reservations, dependencies) = Default::default();
+        let (reservations, dependencies, budget) = Default::default();
         let namespace = namespace.into();
-        Arc::new(Self { namespace, namespace_uid, discovery, observer, store, reservations, dependencies })
+        Arc::new(Self {
+            namespace,
+            namespace_uid,
+            discovery,
+            observer,
+            store,
+            reservations,
+            dependencies,
+            budget,
+        })
     }
 
     /// An engine for one command, which serves no resource and so is woken by nothing.

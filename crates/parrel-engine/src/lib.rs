@@ -6,6 +6,7 @@
 
 mod api;
 mod apply;
+mod budget;
 mod cluster;
 mod digest;
 mod engine;
@@ -40,7 +41,7 @@ pub use health::Expression;
 pub use installer::Installer;
 pub use kind::{
     AnyKind, Api, Column, Context, Facts, Kind, NoStatus, Phase, Rendered, Replan, Report, Resource, Right,
-    Rollout, Survey, parse,
+    Rollout, Standing, Survey, parse,
 };
 pub use operator::{Operator, install_crds};
 pub use options::{Options, StartError};

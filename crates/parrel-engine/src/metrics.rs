@@ -17,6 +17,7 @@ pub struct Metrics {
     registry: Registry,
     requests: Family<Labels<2>, Counter>,
     reconciles: Family<Labels<1>, Counter>,
+    plans: Family<Labels<1>, Counter>,
     repairs: Family<Labels<1>, Counter>,
     resources: Family<Labels<2>, Gauge>,
     durations: Family<Labels<1>, Histogram, fn() -> Histogram>,
@@ -49,6 +50,7 @@ impl Metrics {
             registry: Registry::with_prefix("parrel"),
             requests: Family::default(),
             reconciles: Family::default(),
+            plans: Family::default(),
             repairs: Family::default(),
             resources: Family::default(),
             durations: Family::new_with_constructor(|| Histogram::new([0.01, 0.05, 0.25, 1.0, 5.0, 30.0])),
@@ -65,6 +67,7 @@ impl Metrics {
             metrics.requests.clone(),
         );
         registry.register("reconciles", "Passes over a resource", metrics.reconciles.clone());
+        registry.register("plans", "Times that a kind was asked for its plan", metrics.plans.clone());
         registry.register("repairs", "Objects restored after drift", metrics.repairs.clone());
         registry.register("resources", "Resources in each phase", metrics.resources.clone());
         registry.register("watches", "Watches that are running", metrics.watches.clone());
@@ -97,6 +100,10 @@ impl Metrics {
 
     pub fn count_leader(&self) -> Counted {
         Counted::new(self.leader.clone())
+    }
+
+    pub fn count_plan(&self, kind: &str) {
+        self.plans.get_or_create(&[("kind", kind.into())]).inc();
     }
 
     pub fn count_repair(&self, kind: &str) {

@@ -16,6 +16,8 @@ use crate::{
     owner::{Owner, labelled_owner},
 };
 
+const WEIGHT_STEP: usize = 512 << 10;
+
 /// The last view of each of a resource's objects. The watches give it, or a test does.
 pub trait Observations: Sync {
     fn get(&self, id: &ObjectId) -> Option<Arc<Observation>>;
@@ -49,6 +51,8 @@ pub struct Observation {
     pub unhealthy: Option<Box<Unhealthy>>,
     pub additions: Box<[Addition]>,
     pub finish: Option<Box<Finish>>,
+    /// Its memory as a tree, rounded down to a step so that not each change of it is news.
+    pub weight: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -149,6 +153,9 @@ impl Observation {
             },
             additions: additions(object).into(),
             finish: finish.map(Box::new),
+            weight: (parrel_memory::weight(object) / WEIGHT_STEP * WEIGHT_STEP)
+                .try_into()
+                .unwrap_or(u32::MAX),
         };
         (observation, Version::of(object))
     }

@@ -46,6 +46,8 @@ pub enum Cause {
     TimedOut,
     /// A new revision waits for a hook of the current one.
     HookRunning,
+    /// The plan needs more memory than it may take beside others. Status never shows this.
+    AwaitsTurn,
     /// Nothing failed, but someone asked for a rollback.
     Asked,
     /// Any other cause, with its reason.
@@ -63,6 +65,7 @@ impl Cause {
             Self::ServerUnavailable => "ServerUnavailable",
             Self::TimedOut => "TimedOut",
             Self::HookRunning => "HookRunning",
+            Self::AwaitsTurn => "AwaitsTurn",
             Self::Asked => "Asked",
             Self::Other(reason) => reason,
         }

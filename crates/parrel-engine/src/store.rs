@@ -16,7 +16,6 @@ use crate::{
     cluster::{Client, Detail, Endpoint, Mode, Patch, Query},
     names,
     owner::{Owner, owner_of},
-    plan::Planned,
     problem::Retry,
     record::{Blob, Packed, Record, Stored, unpack},
 };
@@ -120,18 +119,12 @@ impl Store {
         Ok(())
     }
 
-    /// Nothing if the plan has been lost.
-    pub async fn plan(
-        &self,
-        client: &Client,
-        owner: Owner,
-        blob: Blob,
-    ) -> Result<Option<Vec<Planned>>, Problem> {
-        let bytes = match blob.parts {
+    /// As it is packed. Nothing if the plan has been lost.
+    pub async fn plan(&self, client: &Client, owner: Owner, blob: Blob) -> Result<Option<Vec<u8>>, Problem> {
+        Ok(match blob.parts {
             0 => self.get(client, &head_name(owner)).await?.and_then(|head| field(&head, &plan_key(blob))),
             _ => self.read_parts(client, owner, blob).await?,
-        };
-        Ok(bytes.and_then(|bytes| unpack(&bytes)))
+        })
     }
 
     /// `plan` is that of a revision that has not been saved before. After a failure, load the record again.

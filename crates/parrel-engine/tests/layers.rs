@@ -5,10 +5,11 @@
 use std::{fs, path::Path};
 
 /// Each module may use only those before it.
-const PURE: [&str; 18] = [
+const PURE: [&str; 19] = [
     "names",
     "digest",
     "problem",
+    "budget",
     "retry",
     "api",
     "keep",

@@ -19,6 +19,8 @@ use crate::{
 };
 
 const DEEPEST: usize = 16;
+/// The memory of one parsed action of a template.
+const TREE_WEIGHT: usize = 600;
 
 /// A chart in memory. It can be shared between threads, and parses each template when it is first needed.
 pub struct Chart {
@@ -47,6 +49,7 @@ impl Template {
         if let Some(parsed) = known.get(name) {
             return Ok(parsed.clone());
         }
+        parrel_memory::working_on(name);
         let parsed = Parsed::new(Library::helm(), name, self.text.clone())?;
         known.insert(name.into(), parsed.clone());
         Ok(parsed)
@@ -105,6 +108,21 @@ impl Chart {
     /// The SHA-256 of its files and its subcharts, however they were packed.
     pub fn digest(&self) -> [u8; 32] {
         self.digest
+    }
+
+    /// An estimate of its memory in bytes, once it has been rendered.
+    pub fn weight(&self) -> usize {
+        // A template that is being parsed is not waited for.
+        let template = |it: &Template| {
+            let trees = it.parsed.try_lock().map_or(1, |parsed| parsed.len().max(1));
+            it.text.len() + trees * TREE_WEIGHT * memchr::memmem::find_iter(&it.text, "{{").count()
+        };
+        let parts = (self.templates.iter().map(template))
+            .chain(self.files.iter().map(|(_, content)| content.len()))
+            .chain(self.values.values().map(parrel_memory::weight))
+            .chain(self.schema.iter().map(Schema::weight))
+            .chain(self.subcharts.iter().map(Self::weight));
+        self.values_text.len() + parts.sum::<usize>()
     }
 
     fn load(files: Files, budget: &mut Budget, depth: usize) -> Result<Self, Error> {

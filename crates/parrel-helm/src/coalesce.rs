@@ -19,6 +19,7 @@ pub(crate) fn from_table(table: &Table) -> Map {
 
 /// A copy that shares nothing that a template can change.
 pub(crate) fn copy(map: &Map, nulls: Nulls) -> Map {
+    parrel_memory::check();
     let entries = map.entries();
     let kept = entries.iter().filter(|(_, value)| nulls == Nulls::Keep || !value.is_nil());
     kept.map(|(key, value)| (key.clone(), copy_value(value, nulls))).collect()

@@ -58,6 +58,7 @@ impl<'a> Instance<'a> {
     }
 
     fn new(chart: &'a Chart, name: &'a str, count: &mut usize) -> Result<Self, Error> {
+        parrel_memory::check();
         *count += 1;
         if *count > MOST_INSTANCES {
             return Err(Error::new(

@@ -2,7 +2,9 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, rc::Rc, sync::LazyLock};
 
-use parrel_template::{Element, Failure, Library, Limits, Map, Render, Templates, Text, Type, Value};
+use parrel_template::{
+    Element, Failure, Library, Limits, Map, Render, Templates, Text, Type, Value, semver::Range,
+};
 
 use crate::{
     Chart, Cluster, Error, Manifest, Rendered, Values,
@@ -98,6 +100,9 @@ impl Chart {
         coalesce(&root, &values, Nulls::Remove)?;
         let capabilities = Capabilities::of(cluster)?;
         let (wanted, actual) = (&self.metadata.kube_version, &capabilities.kube_version.plain);
+        if let Some(error) = Range::parse(wanted).err().filter(|error| error.is_limit()) {
+            return Err(refused(&format!("kubeVersion: {error}")));
+        }
         if !wanted.is_empty() && !is_in_range(actual, wanted) {
             return Err(refused(&format!("kubeVersion requires {wanted}, but Kubernetes is {actual}")));
         }

@@ -20,6 +20,8 @@ const MOST_LOOKS: usize = 10_000_000;
 /// Fewer, since the validator gathers all faults in memory before it gives the first.
 const MOST_LOOKS_FOR_FAULTS: usize = 100_000;
 
+const COMPILED_WEIGHT: usize = 3;
+
 /// Compiled when it is first used, which for a disabled subchart is never.
 pub(crate) struct Schema {
     pub text: Text,
@@ -43,6 +45,11 @@ impl Schema {
         Self { text, validator: OnceLock::new() }
     }
 
+    /// Once it is compiled.
+    pub fn weight(&self) -> usize {
+        self.text.len() + COMPILED_WEIGHT * parrel_memory::weight_of_json(&self.text)
+    }
+
     /// The error has the paths of the values at fault, but not the values.
     pub fn check(&self, values: &Json) -> Result<(), String> {
         stacker::grow(STACK_BYTES, || {
@@ -55,6 +62,8 @@ impl Schema {
     }
 
     fn compile(&self) -> Result<Validator<Metered>, String> {
+        // The validator takes some times the memory of its schema.
+        parrel_memory::expect(COMPILED_WEIGHT * parrel_memory::weight_of_json(&self.text));
         let mut schema: Json = serde_json::from_slice(&self.text).map_err(|error| error.to_string())?;
         if references(&schema) > MOST_REFERENCES {
             return Err(format!("there are more than the limit of {MOST_REFERENCES} references"));

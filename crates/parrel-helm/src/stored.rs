@@ -66,6 +66,7 @@ impl StoredRelease {
         }
         let mut json = Vec::new();
         GzDecoder::new(&packed[..]).take(LARGEST).read_to_end(&mut json).ok()?;
+        parrel_memory::expect_json(&json);
         serde_json::from_slice(&json).ok()
     }
 

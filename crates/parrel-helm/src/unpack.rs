@@ -91,6 +91,8 @@ fn entries(place: &str, archive: &mut tar::Archive<impl Read>, budget: &mut Budg
         if parts.is_empty() {
             return Err(refused("is not in the chart's directory"));
         }
+        // It is read, and then copied.
+        parrel_memory::expect(2 * usize::try_from(entry.size().min(MOST_BYTES / 2)).unwrap_or(0));
         content.clear();
         content.reserve(usize::try_from(entry.size()).unwrap_or(0).min(1 << 20));
         entry.read_to_end(&mut content).map_err(broken)?;

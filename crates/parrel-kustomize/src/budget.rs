@@ -36,6 +36,7 @@ impl Budget {
     }
 
     pub fn grow(&self, bytes: usize) -> Result<()> {
+        parrel_memory::expect(bytes);
         if is_within(&self.held, bytes, MOST_HELD) {
             return Ok(());
         }

@@ -41,5 +41,5 @@ pub use build::{Build, Built, Document, RenderChart};
 pub use error::Error;
 pub use kustomization::FILE_NAMES;
 pub use overlay::Overlay;
-pub use package::{Fetch, Package};
+pub use package::{Fetch, Files, Package};
 pub use remote::{Download, RemoteSource};

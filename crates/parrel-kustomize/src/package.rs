@@ -21,7 +21,21 @@ pub struct Package<'a>(Store<'a>);
 /// The file at a path such as `base/a.yaml`, or nothing if there is none. The error is a message.
 pub type Fetch<'a> = dyn Fn(&str) -> std::result::Result<Option<Vec<u8>>, String> + 'a;
 
+/// Files that are read only when they are needed. A path is such as `base/a.yaml`, and the root's is empty. An error
+/// is a message.
+pub trait Files {
+    /// Nothing if there is nothing at `path`.
+    fn is_directory(&self, path: &str) -> std::result::Result<Option<bool>, String>;
+
+    /// What is directly in a directory.
+    fn names(&self, directory: &str) -> std::result::Result<Vec<String>, String>;
+
+    /// The content of a file.
+    fn read(&self, path: &str) -> std::result::Result<Vec<u8>, String>;
+}
+
 enum Store<'a> {
+    Lazy(Box<dyn Files + 'a>),
     Disk(PathBuf),
     /// By paths that start with `/`.
     Memory(BTreeMap<PathBuf, Vec<u8>>),
@@ -57,6 +71,10 @@ impl std::fmt::Display for Entry {
     }
 }
 
+fn from_root(path: &Path) -> String {
+    path.to_string_lossy().trim_start_matches('/').into()
+}
+
 /// Takes out `.` and `..` without looking at the disk.
 fn clean(path: &Path) -> PathBuf {
     let mut cleaned = PathBuf::new();
@@ -82,6 +100,11 @@ impl<'a> Package<'a> {
         Self(Store::Memory(files.into_iter().map(rooted).collect()))
     }
 
+    /// Files that cost nothing until they are read, as in a large repository.
+    pub fn of(files: impl Files + 'a) -> Self {
+        Self(Store::Lazy(Box::new(files)))
+    }
+
     /// Files that can be asked for but not listed, as on a web server. It can hold no chart.
     pub fn served_by(fetch: &'a Fetch<'a>) -> Self {
         Self(Store::Served(fetch, RefCell::default()))
@@ -93,7 +116,7 @@ impl<'a> Package<'a> {
         if let Some(answer) = answers.borrow().get(path) {
             return Ok(answer.clone());
         }
-        let answer = fetch(path.to_string_lossy().trim_start_matches('/')).map_err(Error::new)?;
+        let answer = fetch(&from_root(path)).map_err(Error::new)?;
         answers.borrow_mut().insert(path.into(), answer.clone());
         Ok(answer)
     }
@@ -113,7 +136,7 @@ impl<'a> Package<'a> {
     fn root(&self) -> &Path {
         match &self.0 {
             Store::Disk(root) => root,
-            Store::Memory(_) | Store::Served(..) => Path::new("/"),
+            Store::Lazy(_) | Store::Memory(_) | Store::Served(..) => Path::new("/"),
         }
     }
 
@@ -152,6 +175,10 @@ impl<'a> Package<'a> {
                 Some((first, _)) if first.starts_with(&named) => (named.clone(), *first != named),
                 _ => return Ok(None),
             },
+            Store::Lazy(files) => match files.is_directory(&from_root(&named)).map_err(Error::new)? {
+                Some(is_directory) => (named, is_directory),
+                None => return Ok(None),
+            },
             Store::Served(..) if self.serves_directory(&named)? => (named, true),
             Store::Served(..) if self.fetch(&named)?.is_some() => (named, false),
             Store::Served(..) => return Ok(None),
@@ -164,6 +191,7 @@ impl<'a> Package<'a> {
         let bytes = match &self.0 {
             _ if file.is_directory => return fail("it is a directory, not a file"),
             Store::Disk(_) => read_at_most(&file.real, budget.left_to_read() + 1).map_err(Error::new)?,
+            Store::Lazy(files) => files.read(&from_root(&file.real)).map_err(Error::new)?,
             Store::Memory(files) => files.get(&file.real).cloned().unwrap_or_default(),
             Store::Served(..) => self.fetch(&file.real)?.unwrap_or_default(),
         };
@@ -193,6 +221,10 @@ impl<'a> Package<'a> {
         let files = match &self.0 {
             Store::Disk(_) => {
                 return fs::read_dir(&directory.real)?.map(|entry| Ok(entry?.file_name().into())).collect();
+            }
+            Store::Lazy(files) => {
+                let names = files.names(&from_root(&directory.real)).map_err(io::Error::other)?;
+                return Ok(names.into_iter().map(Into::into).collect());
             }
             Store::Served(..) => return Err(io::Error::other("its files cannot be listed")),
             Store::Memory(files) => files,

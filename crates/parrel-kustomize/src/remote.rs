@@ -37,7 +37,7 @@ impl fmt::Display for RemoteSource {
 }
 
 /// Gives the files at a location: one file, or all those of an archive or a repository. The error is a message.
-pub type Download<'a> = dyn Fn(&RemoteSource) -> std::result::Result<Vec<(String, Vec<u8>)>, String> + 'a;
+pub type Download<'a> = dyn Fn(&RemoteSource) -> std::result::Result<crate::Package<'static>, String> + 'a;
 
 #[derive(PartialEq)]
 pub enum Remote {

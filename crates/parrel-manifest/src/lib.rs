@@ -10,5 +10,5 @@ pub mod yaml;
 pub use id::{ObjectId, split_api_version};
 pub use object::{Object, Origin, ShapeError, field_mut, items, items_mut, type_name};
 pub use quantity::quantity;
-pub use read::{ReadError, read_objects, read_text};
+pub use read::{ReadError, Rereader, read_objects, read_text};
 pub use removed::Removal;

@@ -1,6 +1,6 @@
 //! One Kubernetes object, kept as untyped JSON so that no field is lost.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -44,8 +44,9 @@ pub enum ShapeError {
 /// A Kubernetes object: a mapping with `apiVersion`, `kind` and a name or a `generateName`.
 #[derive(Clone, PartialEq)]
 pub struct Object {
-    body: Value,
-    origin: Option<Origin>,
+    /// Copies share it until one is edited.
+    pub(crate) body: Arc<Value>,
+    pub(crate) origin: Option<Origin>,
 }
 
 impl Object {
@@ -76,7 +77,8 @@ impl Object {
                 other => return Err(wrong_type(&format!("metadata.{field}"), "a mapping", other)),
             }
         }
-        Ok(Self { body, origin: None })
+        parrel_memory::check();
+        Ok(Self { body: Arc::new(body), origin: None })
     }
 
     /// Notes where the object was written, for error messages.
@@ -97,12 +99,14 @@ impl Object {
 
     /// The whole object, to edit.
     pub fn body_mut(&mut self) -> &mut Value {
-        &mut self.body
+        parrel_memory::check();
+        Arc::make_mut(&mut self.body)
     }
 
     /// Gives up the object for its JSON.
     pub fn into_body(self) -> Value {
-        self.body
+        parrel_memory::check();
+        Arc::unwrap_or_clone(self.body)
     }
 
     /// `apiVersion`, such as `apps/v1`.
@@ -175,13 +179,13 @@ impl Object {
 
     /// Sets the field at `path`, making mappings on the way.
     pub fn set(&mut self, path: &[&str], value: Value) {
-        *field_mut(&mut self.body, path) = value;
+        *field_mut(self.body_mut(), path) = value;
     }
 
     /// Removes the field at `path` and returns it.
     pub fn remove(&mut self, path: &[&str]) -> Option<Value> {
         let (last, parents) = path.split_last()?;
-        let parent = parents.iter().try_fold(&mut self.body, |value, key| value.get_mut(key))?;
+        let parent = parents.iter().try_fold(self.body_mut(), |value, key| value.get_mut(key))?;
         parent.as_object_mut()?.remove(*last)
     }
 }

@@ -1,5 +1,6 @@
 //! Reads a manifest file as `kubectl apply -f` does.
 
+mod again;
 mod encoding;
 mod json;
 mod outline;
@@ -10,6 +11,7 @@ use serde_json::Value;
 
 use crate::object::{Object, Origin, ShapeError, type_name};
 use crate::yaml;
+pub use again::Rereader;
 use outline::Outline;
 
 /// Why a file does not hold Kubernetes objects: `file:line: cause` or `file:line:column: cause`.
@@ -48,6 +50,7 @@ impl From<yaml::Error> for Fault {
 ///
 /// `file` is only a name, for each object's [`Origin`] and for errors.
 pub fn read_objects(file: &str, bytes: &[u8]) -> Result<Vec<Object>, ReadError> {
+    parrel_memory::working_on(file);
     let read = || {
         let mut objects = Vec::new();
         for (value, outline) in documents(&encoding::decode(bytes)?)? {

@@ -10,7 +10,8 @@ mod untyped;
 
 pub use parrel_engine::{
     AnyKind, Api, Cause, Column, Context, Expression, Facts, HookDeletion, Kind, Moment, NoStatus, Occasion,
-    Phase, Plan, Problem, Rendered, Replan, Report, Resource, Right, Rollout, Survey, names, parse, status,
+    Phase, Plan, Problem, Rendered, Replan, Report, Resource, Right, Rollout, Standing, Survey, names, parse,
+    status,
 };
 pub use parrel_kustomize::{Overlay, RemoteSource};
 pub use parrel_manifest::{self as manifest, Object, ObjectId};

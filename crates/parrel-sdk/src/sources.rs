@@ -1,12 +1,12 @@
 //! Objects from files and URLs, with errors that say when to try again.
 
-use std::{fs, path::PathBuf, slice, sync::Arc};
+use std::{fs, path::PathBuf, sync::Arc};
 
 use parrel_engine::{Cause, Problem};
 use parrel_helm::Chart;
-use parrel_kustomize::RemoteSource;
+use parrel_kustomize::{Files, Package, RemoteSource};
 use parrel_manifest::{Object, read_objects};
-use parrel_source::{Access, Fault, Fetcher, GitRef, Limits, Location};
+use parrel_source::{Access, Content, Entry, Fault, Fetcher, GitRef, Limits, Location, Tree};
 pub use parrel_source::{Address, Depth, Directories, Error, File};
 
 use crate::{charts::Charts, remotes::Remotes};
@@ -71,7 +71,7 @@ impl Sources {
         in_mirror: Option<&str>,
     ) -> Result<Arc<Chart>, Problem> {
         self.download_as(subject, address, in_mirror, |file| {
-            self.charts.parse(&file.name, slice::from_ref(file))
+            self.charts.parse(&file.name, vec![file.clone()])
         })
     }
 
@@ -147,6 +147,43 @@ pub fn location_of(source: &RemoteSource) -> Location {
             Location::Git { url, reference: reference.map_or(GitRef::Head, GitRef::Any) }
         }
         RemoteSource::Chart { repo, name, version } => Location::Chart { repo, name, version },
+    }
+}
+
+/// What a kustomization refers to, for a caller that waits for each download. The error is a message.
+pub fn package_of(content: &Content) -> Result<Package<'static>, String> {
+    let tree = Waiting(content.tree().map_err(|error| error.to_string())?);
+    match content.name_of_plain_file() {
+        Some(name) => tree.read(name).map(package_of_one),
+        None => Ok(Package::of(tree)),
+    }
+}
+
+/// A file's own name is a URL, which is no path.
+pub(crate) fn package_of_one(bytes: Vec<u8>) -> Package<'static> {
+    Package::of_files([("file".into(), bytes)])
+}
+
+pub(crate) fn read_for_kustomization(tree: &Tree, path: &str) -> Result<Vec<u8>, Error> {
+    match tree.find(path)? {
+        Some(Entry::File(file)) => tree.read_among_neighbours(&file),
+        _ => Ok(Vec::new()),
+    }
+}
+
+struct Waiting(Tree);
+
+impl Files for Waiting {
+    fn is_directory(&self, path: &str) -> Result<Option<bool>, String> {
+        Ok(self.0.find(path).map_err(|error| error.to_string())?.map(|found| found == Entry::Directory))
+    }
+
+    fn names(&self, directory: &str) -> Result<Vec<String>, String> {
+        self.0.names(directory).map_err(|error| error.to_string())
+    }
+
+    fn read(&self, path: &str) -> Result<Vec<u8>, String> {
+        read_for_kustomization(&self.0, path).map_err(|error| error.to_string())
     }
 }
 

@@ -16,6 +16,16 @@ use std::{cmp::Ordering, fmt};
 #[error("{0}")]
 pub struct Error(&'static str);
 
+impl Error {
+    const TOO_LONG: Self = Self("the range of versions is longer than the limit of 512 bytes");
+    const TOO_WIDE: Self = Self("the range of versions has more than the limit of 32 alternatives");
+
+    /// Whether the text is refused for its size, whatever it says.
+    pub fn is_limit(self) -> bool {
+        [Self::TOO_LONG, Self::TOO_WIDE].contains(&self)
+    }
+}
+
 const LONGEST_VERSION: usize = 256;
 const LONGEST_RANGE: usize = 512;
 const MOST_ALTERNATIVES: usize = 32;
@@ -131,12 +141,12 @@ pub struct Range(Vec<Vec<Condition>>);
 impl Range {
     /// Reads comparisons, `~`, `^`, wildcards and `1.2 - 3.4`.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        text.split("||")
-            .map(|alternative| conditions(alternative).filter(|_| text.len() <= LONGEST_RANGE))
-            .collect::<Option<Vec<_>>>()
-            .filter(|alternatives| alternatives.len() <= MOST_ALTERNATIVES)
-            .map(Self)
-            .ok_or(Error("improper version constraint"))
+        if text.len() > LONGEST_RANGE {
+            return Err(Error::TOO_LONG);
+        }
+        let alternatives = text.split("||").map(conditions).collect::<Option<Vec<_>>>();
+        let alternatives = alternatives.ok_or(Error("improper version constraint"))?;
+        if alternatives.len() > MOST_ALTERNATIVES { Err(Error::TOO_WIDE) } else { Ok(Self(alternatives)) }
     }
 
     /// A prerelease is only in an alternative that names one.

@@ -4,10 +4,7 @@ use std::{fmt, net::IpAddr};
 
 use reqwest::Url;
 
-use crate::{
-    Error, Fault, Location,
-    digest::{is_hex, sha256},
-};
+use crate::{Error, Fault, Location, digest::is_hex};
 
 /// A URL that is safe to install from: HTTPS, or HTTP that is pinned by digest or stays on this machine.
 #[derive(Clone, PartialEq, Eq)]
@@ -97,9 +94,9 @@ impl Address {
     }
 
     /// Checks `bytes` against the digest, if there is one.
-    pub(crate) fn verify(&self, bytes: &[u8]) -> Result<(), Error> {
-        match self.sha256.as_ref().map(|wanted| (wanted, sha256(bytes))) {
-            Some((wanted, found)) if *wanted != found => {
+    pub(crate) fn verify(&self, found: &str) -> Result<(), Error> {
+        match &self.sha256 {
+            Some(wanted) if wanted != found => {
                 Err(Error::new(Fault::Refused, self, format!("its SHA-256 is {found}, not {wanted}")))
             }
             _ => Ok(()),

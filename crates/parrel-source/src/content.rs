@@ -1,22 +1,18 @@
-//! What a source gave, and the files in it.
+//! What a source gave. It stays on disk, and copies share it.
 
-use std::{
-    collections::HashMap,
-    io::{self, Read},
-};
+use std::{fmt, sync::Arc};
 
-use flate2::bufread::MultiGzDecoder;
-use tar::{Archive, EntryType};
+use parking_lot::Mutex;
 
 use crate::{
-    Error, Fault, File,
+    Entry, Error, Fault, File, Tree,
+    archive::Archive,
+    fetcher::Shared,
     format::{self, is_gzip, is_tar},
+    git::{Commit, Lack},
+    stored::Stored,
+    tree::Store,
 };
-
-/// Of an archive or a git tree, unpacked.
-pub const MOST_BYTES: u64 = 128 << 20;
-pub const MOST_FILES: usize = 50_000;
-const APPLE_DOUBLE: [u8; 4] = [0, 5, 0x16, 7];
 
 /// What a source gave.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,108 +20,153 @@ const APPLE_DOUBLE: [u8; 4] = [0, 5, 0x16, 7];
 pub struct Fetched {
     /// A chart's version, a commit's id, or `sha256:…`.
     pub revision: String,
-    /// The bytes.
+    /// Its files.
     pub content: Content,
 }
 
-/// The bytes that a source gave.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Content {
-    /// A manifest, or a tar archive that is not yet unpacked.
-    File(File),
-    /// A git tree. The names are paths from its root.
-    Tree(Vec<File>),
+/// One file, an archive, or the tree of a git commit.
+#[derive(Clone)]
+pub struct Content(Kind);
+
+#[derive(Clone)]
+enum Kind {
+    Download(Arc<Download>),
+    Commit(Arc<Commit>),
+}
+
+pub(crate) struct Download {
+    pub name: String,
+    pub stored: Stored,
+    is_archive: bool,
+    fetcher: Arc<Shared>,
+    /// Once it has been unpacked, or has proved invalid.
+    archive: Mutex<Option<Result<Arc<Archive>, Error>>>,
+}
+
+impl Download {
+    fn archive(&self) -> Result<Arc<Archive>, Error> {
+        let mut known = self.archive.lock();
+        let is_usable = |known: &Result<Arc<Archive>, Error>| match known {
+            Ok(archive) => archive.stored.is_kept(),
+            Err(error) => error.fault() == Fault::Invalid,
+        };
+        if let Some(usable) = known.clone().filter(is_usable) {
+            return usable;
+        }
+        let Shared { cache, limits, .. } = &*self.fetcher;
+        known
+            .insert(Archive::open(&self.name, &self.stored, cache, limits.unpacked_bytes).map(Arc::new))
+            .clone()
+    }
 }
 
 impl Content {
-    /// The files. An archive is unpacked in memory, within limits; `..`, absolute paths and links are refused.
-    pub fn files(&self) -> Result<Vec<File>, Error> {
-        match self {
-            Self::File(file) if self.is_archive() => {
-                unpack(&file.bytes).map_err(|cause| Error::new(Fault::Invalid, &file.name, cause))
-            }
-            Self::File(file) => match format::unreadable(&file.bytes) {
-                Some(name) => {
-                    let cause = format!("it is in {name} format; an archive must be .tar.gz or .tar");
-                    Err(Error::new(Fault::Invalid, &file.name, cause))
-                }
-                None => Ok(vec![file.clone()]),
-            },
-            Self::Tree(files) => Ok(files.clone()),
-        }
+    pub(crate) fn of_file(name: String, stored: Stored, fetcher: Arc<Shared>) -> Self {
+        let head = stored.head();
+        let is_archive = is_gzip(&head) || is_tar(&head);
+        Self(Kind::Download(Arc::new(Download {
+            name,
+            stored,
+            is_archive,
+            fetcher,
+            archive: Mutex::default(),
+        })))
+    }
+
+    pub(crate) fn of_commit(commit: Arc<Commit>) -> Self {
+        Self(Kind::Commit(commit))
     }
 
     /// Whether it is one file in gzip or tar format.
     pub fn is_archive(&self) -> bool {
-        matches!(self, Self::File(file) if is_gzip(&file.bytes) || is_tar(&file.bytes))
+        matches!(&self.0, Kind::Download(download) if download.is_archive)
     }
-}
 
-pub fn unpack(bytes: &[u8]) -> Result<Vec<File>, String> {
-    if is_tar(bytes) {
-        return entries(&mut Archive::new(bytes));
+    /// What messages call it, if it is one file and no archive. That is also the file's path in its [`Tree`].
+    pub fn name_of_plain_file(&self) -> Option<&str> {
+        match &self.0 {
+            Kind::Download(download) if !download.is_archive => Some(&download.name),
+            _ => None,
+        }
     }
-    // The limit is on the stream, so it also covers long names and entries that are skipped.
-    let mut stream = MultiGzDecoder::new(bytes).take(MOST_BYTES);
-    let files = entries(&mut Archive::new(&mut stream)).and_then(|files| {
-        // Tar ends before gzip's checksum. What follows that and has no gzip header is padding.
-        match io::copy(&mut stream, &mut io::sink()) {
-            Err(error) if stream.get_ref().header().is_some() => Err(damaged(error)),
-            _ => Ok(files),
-        }
-    });
-    if stream.limit() == 0 { Err(too_large()) } else { files }
-}
 
-/// The tar crate's own errors quote the content.
-fn damaged(_: io::Error) -> String {
-    "it is not a whole tar archive".into()
-}
+    /// The bytes as they were downloaded. Nothing for a commit.
+    pub fn packed(&self) -> Result<Option<Vec<u8>>, Error> {
+        let Kind::Download(download) = &self.0 else { return Ok(None) };
+        download.stored.bytes(&download.name).map(Some)
+    }
 
-fn entries(archive: &mut Archive<impl Read>) -> Result<Vec<File>, String> {
-    let (mut files, mut places) = (Vec::new(), HashMap::new());
-    for (count, entry) in archive.entries().map_err(damaged)?.enumerate() {
-        if count >= MOST_FILES {
-            return Err(format!("it has more than the limit of {MOST_FILES} entries"));
+    /// Whether it is still on disk. If not, it must be fetched again.
+    pub fn is_kept(&self) -> bool {
+        match &self.0 {
+            Kind::Download(download) => download.stored.is_kept(),
+            Kind::Commit(commit) => commit.pack().stored.is_kept(),
         }
-        let mut entry = entry.map_err(damaged)?;
-        let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let refused =
-            |cause: &str| Err(format!("the entry \"{:.200}\" {cause}", path.escape_debug().to_string()));
-        if path.starts_with(['/', '\\']) || path.split(['/', '\\']).any(|part| part == "..") {
-            return refused("leads out of the archive");
-        }
-        match entry.header().entry_type() {
-            EntryType::Directory | EntryType::XGlobalHeader => continue,
-            // The oldest format marks a directory by its name alone.
-            EntryType::Regular if path.ends_with('/') => continue,
-            EntryType::Regular | EntryType::Continuous if entry.size() > MOST_BYTES => {
-                return Err(too_large());
+    }
+
+    /// The memory that it takes, which is that of its list of files.
+    pub fn weight(&self) -> usize {
+        match &self.0 {
+            Kind::Download(download) => {
+                let archive = download.archive.try_lock().and_then(|known| known.clone()?.ok());
+                archive.map_or(0, |archive| archive.weight())
             }
-            EntryType::Regular | EntryType::Continuous => {}
-            EntryType::Symlink | EntryType::Link => return refused("is a link"),
-            _ => return refused("is not a plain file"),
-        }
-        let mut bytes = Vec::new();
-        if entry.read_to_end(&mut bytes).map_err(damaged)? as u64 != entry.size() {
-            return refused("is cut short");
-        }
-        let parts: Vec<_> = path.split('/').filter(|part| !["", "."].contains(part)).collect();
-        // The tar of macOS writes a file's extended attributes beside it.
-        if parts.last().is_some_and(|name| name.starts_with("._")) && bytes.starts_with(&APPLE_DOUBLE) {
-            continue;
-        }
-        let file = File { name: parts.join("/"), bytes };
-        // An archive is updated by appending, so the last entry of a name counts.
-        let place = *places.entry(file.name.clone()).or_insert(files.len());
-        match files.get_mut(place) {
-            Some(earlier) => *earlier = file,
-            None => files.push(file),
+            Kind::Commit(commit) => commit.pack().weight(),
         }
     }
-    Ok(files)
+
+    /// Its files, to be read one by one. An archive is unpacked on disk the first time.
+    pub fn tree(&self) -> Result<Tree, Error> {
+        Ok(Tree::new(match &self.0 {
+            Kind::Commit(commit) => Store::of_commit(commit.clone()),
+            Kind::Download(download) if download.is_archive => {
+                Store::Archive(download.name.clone(), download.archive()?)
+            }
+            Kind::Download(download) => {
+                if let Some(name) = format::unreadable(&download.stored.head()) {
+                    let cause = format!("it is in {name} format; an archive must be .tar.gz or .tar");
+                    return Err(Error::new(Fault::Invalid, &download.name, cause));
+                }
+                Store::File(download.clone())
+            }
+        }))
+    }
+
+    /// Downloads what a tree that is [offline](Tree::offline) was found to [lack](Error::lack).
+    pub fn supply(&self, lack: &Lack) -> Result<(), Error> {
+        match &self.0 {
+            Kind::Commit(commit) => commit.supply(lack),
+            Kind::Download(_) => Ok(()),
+        }
+    }
+
+    /// All its files, in memory.
+    pub fn files(&self) -> Result<Vec<File>, Error> {
+        let tree = self.tree()?;
+        match self.name_of_plain_file().map(|name| tree.find(name)).transpose()?.flatten() {
+            Some(Entry::File(file)) => tree.read(&[file]),
+            _ => tree.read(&tree.files_below("")?),
+        }
+    }
+
+    fn identity(&self) -> (&str, &str) {
+        match &self.0 {
+            Kind::Download(download) => (&download.name, &download.stored.sha256),
+            Kind::Commit(commit) => ("", &commit.id),
+        }
+    }
 }
 
-pub fn too_large() -> String {
-    format!("it unpacks to more than the limit of {} MiB", MOST_BYTES >> 20)
+impl PartialEq for Content {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Content {}
+
+impl fmt::Debug for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Content{:?}", self.identity())
+    }
 }

@@ -10,7 +10,7 @@ use crate::{Error, Fault, File};
 
 const MOST_BYTES: u64 = 64 << 20;
 const MOST_FILES: usize = 10_000;
-const DEEPEST: usize = 32;
+const DEEPEST: usize = 64;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 /// Read as plain manifests, these would install something other than what their authors meant.
 const OTHER_FORMATS: [(&str, &str); 4] = [

@@ -4,6 +4,8 @@ use std::{error::Error as StdError, fmt};
 
 use reqwest::StatusCode;
 
+use crate::Lack;
+
 /// Why a source gave nothing. The message names the path or URL, and never a credential.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -12,6 +14,7 @@ pub struct Error {
     /// What a server answered, if that is the cause.
     status: Option<StatusCode>,
     message: String,
+    lack: Option<Lack>,
 }
 
 /// What it would take for the same request to work.
@@ -29,8 +32,21 @@ pub enum Fault {
 }
 
 impl Error {
-    pub(crate) fn new(fault: Fault, subject: impl fmt::Display, cause: impl fmt::Display) -> Self {
-        Self { fault, status: None, message: format!("{subject}: {cause}") }
+    /// `subject` is the path or URL.
+    pub fn new(fault: Fault, subject: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self { fault, status: None, message: format!("{subject}: {cause}"), lack: None }
+    }
+
+    pub(crate) fn lacking(subject: &str, lack: Lack) -> Self {
+        Self {
+            lack: Some(lack),
+            ..Self::new(Fault::Unavailable, subject, "some of its files are yet to be downloaded")
+        }
+    }
+
+    /// What must be [supplied](crate::Content::supply) for the same request to work.
+    pub fn lack(&self) -> Option<&Lack> {
+        self.lack.as_ref()
     }
 
     pub(crate) fn with_status(self, status: Option<StatusCode>) -> Self {

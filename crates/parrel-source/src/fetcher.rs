@@ -1,16 +1,21 @@
 //! Fetches any location, from the network or a mirror.
 
-use std::{path::PathBuf, sync::Arc, time::Instant};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Weak},
+    time::Instant,
+};
 
 use crate::{
     Access, Address, Content, Error, Fault, Fetched, File, Limits, Location,
     cache::Cache,
-    content::unpack,
-    git, helm,
+    git::{self, Commit},
+    helm,
     location::is_oci,
     mirror::Shelf,
     oci,
     session::{Package, Session},
+    stored::Stored,
     turns::Turns,
     versions::Wanted,
     web,
@@ -18,11 +23,17 @@ use crate::{
 
 /// Fetches any location. Between fetches it holds no connection, thread or content.
 pub struct Fetcher {
-    cache: Option<Cache>,
-    limits: Limits,
+    shared: Arc<Shared>,
     mirror: Option<Mirror>,
     /// When a fetch ended and how, for those who were waiting on it.
-    fetches: Turns<Option<(Instant, Result<Package, Error>)>>,
+    fetches: Turns<Option<(Instant, Result<Found, Error>)>>,
+}
+
+/// What content needs in order to unpack itself, or to download more.
+pub struct Shared {
+    pub cache: Cache,
+    pub limits: Limits,
+    pub commits: Turns<Weak<Commit>>,
     downloads: Turns,
 }
 
@@ -31,11 +42,27 @@ enum Mirror {
     Filling(PathBuf),
 }
 
+#[derive(Clone)]
+enum Found {
+    File(Package),
+    Commit(Arc<Commit>),
+}
+
+impl Shared {
+    pub fn session<'a>(&'a self, access: &'a Access) -> Result<Session<'a>, Error> {
+        Session::new(access, &self.limits, &self.cache, &self.downloads)
+    }
+}
+
 impl Fetcher {
     /// With a `cache` directory, content is downloaded once.
     pub fn new(cache: Option<PathBuf>, limits: Limits) -> Self {
-        let (fetches, downloads) = Default::default();
-        Self { cache: cache.map(Cache), limits, mirror: None, fetches, downloads }
+        let (commits, downloads, fetches) = Default::default();
+        Self {
+            shared: Arc::new(Shared { cache: Cache(cache), limits, commits, downloads }),
+            mirror: None,
+            fetches,
+        }
     }
 
     /// Serves everything from `directory`, whatever the access, and never uses the network.
@@ -57,25 +84,33 @@ impl Fetcher {
         if matches!(location, Location::Chart { name, .. } if !helm::is_name(name)) {
             return Err(invalid("a chart's name must be letters, digits and . _ - /"));
         }
-        let Package { revision, bytes } = match &self.mirror {
-            None => self.shared(location, access)?,
-            Some(Mirror::Serving(directory)) => Shelf::new(directory, location)?.read()?,
+        let found = match &self.mirror {
+            None => self.together(location, access)?,
+            Some(Mirror::Serving(directory)) => Found::File(Shelf::new(directory, location)?.read()?),
             Some(Mirror::Filling(directory)) => {
-                let package = self.shared(location, access)?;
-                Shelf::new(directory, location)?.write(&package)?;
-                package
+                let found = self.together(location, access)?;
+                Shelf::new(directory, location)?.write(&self.package(found.clone())?)?;
+                found
             }
         };
-        let content = match location {
-            Location::Git { .. } => Content::Tree(unpack(&bytes).map_err(|cause| invalid(&cause))?),
-            Location::Chart { repo, name, .. } => {
-                let found =
-                    Location::Chart { repo: repo.clone(), name: name.clone(), version: revision.clone() };
-                Content::File(File { name: found.to_string(), bytes })
+        let Package { revision, stored } = match found {
+            Found::File(package) => package,
+            Found::Commit(commit) => {
+                return Ok(Fetched { revision: commit.id.clone(), content: Content::of_commit(commit) });
             }
-            Location::Url(_) => Content::File(File { name: location.to_string(), bytes }),
         };
-        Ok(Fetched { revision, content })
+        let name = match location.clone() {
+            Location::Chart { repo, name, .. } => Location::Chart { repo, name, version: revision.clone() },
+            other => other,
+        };
+        Ok(Fetched { revision, content: Content::of_file(name.to_string(), stored, self.shared.clone()) })
+    }
+
+    /// A file of this machine, as if it had been downloaded.
+    pub fn open(&self, path: &Path) -> Result<Content, Error> {
+        let stored =
+            Stored::at(path.into()).map_err(|error| Error::new(Fault::Missing, path.display(), error))?;
+        Ok(Content::of_file(path.display().to_string(), stored, self.shared.clone()))
     }
 
     /// Gives one file to `read`. It is kept for good, in the cache or the mirror, only if that succeeds, since an
@@ -89,17 +124,15 @@ impl Fetcher {
         let location = address.location();
         match &self.mirror {
             None => self.download(address, access, read),
-            Some(Mirror::Serving(directory)) => Ok(read(&File {
-                name: address.to_string(),
-                bytes: Shelf::new(directory, &location)?.read()?.bytes,
-            })),
+            Some(Mirror::Serving(directory)) => {
+                Ok(read(&file_of(address, &Shelf::new(directory, &location)?.read()?.stored)?))
+            }
             Some(Mirror::Filling(directory)) => {
-                match self.download(address, access, |file| Ok((read(file)?, file.bytes.clone())))? {
-                    Ok((content, bytes)) => {
-                        Shelf::new(directory, &location)?.write(&web::package(bytes)).map(|()| Ok(content))
-                    }
-                    Err(unreadable) => Ok(Err(unreadable)),
+                let (content, stored) = self.download_and_read(address, access, read)?;
+                if content.is_ok() {
+                    Shelf::new(directory, &location)?.write(&web::package(stored))?;
                 }
+                Ok(content)
             }
         }
     }
@@ -111,49 +144,75 @@ impl Fetcher {
         access: &Access,
         read: impl Fn(&File) -> Result<T, E>,
     ) -> Result<Result<T, E>, Error> {
-        let session = Session::new(access, &self.limits, self.cache.as_ref(), &self.downloads)?;
-        let file = |bytes| File { name: address.to_string(), bytes };
+        Ok(self.download_and_read(address, access, read)?.0)
+    }
+
+    fn download_and_read<T, E>(
+        &self,
+        address: &Address,
+        access: &Access,
+        read: impl Fn(&File) -> Result<T, E>,
+    ) -> Result<(Result<T, E>, Stored), Error> {
+        let session = self.shared.session(access)?;
+        let with_content = |stored: Stored| Ok((read(&file_of(address, &stored)?), stored));
         if !address.is_release && address.sha256.is_none() {
-            return Ok(read(&file(web::download(&session, address)?)));
+            return with_content(web::download(&session, address)?);
         }
         let key = session.key(&["release", address.url.as_str()]);
-        let turn = self.downloads.of(&key);
+        let turn = self.shared.downloads.of(&key);
         let _ours = turn.lock();
-        if let Some((bytes, _)) = session.cached(&key).filter(|(bytes, _)| address.verify(bytes).is_ok()) {
-            return Ok(read(&file(bytes)));
+        if let Some((stored, _)) = session.cached(&key).filter(|(it, _)| address.verify(&it.sha256).is_ok()) {
+            return with_content(stored);
         }
-        let file = file(web::download(&session, address)?);
-        Ok(read(&file).inspect(|_| session.keep(&key, &file.bytes, "")))
+        let (content, stored) = with_content(web::download(&session, address)?)?;
+        let stored = if content.is_ok() { session.cache.put(stored, Some((&key, ""))) } else { stored };
+        Ok((content, stored))
     }
 
     /// Those who ask while a fetch is under way share its outcome, so a slow server is waited for once.
-    fn shared(&self, location: &Location, access: &Access) -> Result<Package, Error> {
-        let asked = Instant::now();
-        let session = Session::new(access, &self.limits, self.cache.as_ref(), &self.downloads)?;
-        let identity = location.identity();
+    fn together(&self, location: &Location, access: &Access) -> Result<Found, Error> {
+        let (asked, session, identity) = (Instant::now(), self.shared.session(access)?, location.identity());
         let turn = self.fetches.of(&session.key(&identity));
         let mut last = turn.lock();
         if let Some((_, outcome)) = last.as_ref().filter(|(ended, _)| *ended > asked) {
             return outcome.clone();
         }
-        let fetch = || from_network(&session, location);
-        let outcome = if location.is_pinned() { session.once(&identity, fetch) } else { fetch() };
+        let file = |fetch: &dyn Fn() -> Result<Package, Error>| {
+            if location.is_pinned() { session.once(&identity, fetch) } else { fetch() }.map(Found::File)
+        };
+        let outcome = match location {
+            Location::Git { reference, .. } => {
+                git::fetch(&self.shared, access, location, reference).map(Found::Commit)
+            }
+            Location::Url(url) if is_oci(url) => file(&|| oci::fetch(&session, url)),
+            Location::Url(url) => file(&|| web::fetch(&session, url)),
+            Location::Chart { repo, name, version } => file(&|| {
+                let wanted =
+                    Wanted::parse(version).map_err(|cause| Error::new(Fault::Invalid, location, cause))?;
+                let fetch = if is_oci(repo) { oci::fetch_chart } else { helm::fetch };
+                fetch(&session, location, name, &wanted)
+            }),
+        };
         let has_waiters = Arc::strong_count(&turn) > 1;
         *last = has_waiters.then(|| (Instant::now(), outcome.clone()));
         outcome
     }
+
+    /// A mirror holds a commit as an archive.
+    fn package(&self, found: Found) -> Result<Package, Error> {
+        match found {
+            Found::File(package) => Ok(package),
+            Found::Commit(commit) => {
+                let stored = Content::of_commit(commit.clone())
+                    .tree()?
+                    .archive(&commit.name, self.shared.cache.spool())?;
+                Ok(Package { revision: commit.id.clone(), stored })
+            }
+        }
+    }
 }
 
-fn from_network(session: &Session, location: &Location) -> Result<Package, Error> {
-    match location {
-        Location::Url(url) if is_oci(url) => oci::fetch(session, url),
-        Location::Url(url) => web::fetch(session, url),
-        Location::Chart { repo, name, version } => {
-            let wanted =
-                Wanted::parse(version).map_err(|cause| Error::new(Fault::Invalid, location, cause))?;
-            let fetch = if is_oci(repo) { oci::fetch_chart } else { helm::fetch };
-            fetch(session, location, name, &wanted)
-        }
-        Location::Git { reference, .. } => git::fetch(session, location, reference),
-    }
+fn file_of(address: &Address, stored: &Stored) -> Result<File, Error> {
+    let name = address.to_string();
+    Ok(File { bytes: stored.bytes(&name)?, name })
 }

@@ -1,18 +1,31 @@
 //! One commit of a git repository, over smart HTTP, with no program run and nothing checked out.
 
+mod checkout;
+mod commit;
 mod delta;
+mod entry;
 mod pack;
 mod packet;
 mod remote;
-mod tree;
 
-use self::remote::{Remote, Tip};
-use crate::{
-    Address, Error, Fault, GitRef, Location,
-    session::{Package, Session},
+use std::sync::Arc;
+
+pub use self::{
+    checkout::Checkout,
+    commit::{Commit, Lack},
 };
+use self::{
+    commit::Origin,
+    remote::{Remote, Tip},
+};
+use crate::{Access, Address, Error, Fault, GitRef, Location, fetcher::Shared, tree::Id};
 
-pub fn fetch(session: &Session, location: &Location, reference: &GitRef) -> Result<Package, Error> {
+pub fn fetch(
+    fetcher: &Arc<Shared>,
+    access: &Access,
+    location: &Location,
+    reference: &GitRef,
+) -> Result<Arc<Commit>, Error> {
     let url = location.url();
     if !url.starts_with("https://") && !url.starts_with("http://") {
         return Err(Error::new(
@@ -23,13 +36,29 @@ pub fn fetch(session: &Session, location: &Location, reference: &GitRef) -> Resu
     }
     let names = full_names(reference).map_err(|cause| Error::new(Fault::Invalid, location, cause))?;
     let home = Address::of_repository(url)?;
-    let once =
-        |commit: &str, fetch: &dyn Fn() -> _| session.once(&["commit", home.url.as_str(), commit], fetch);
+    let session = fetcher.session(access)?;
+    let open = |tip: Tip, remote| {
+        // All who are at one commit share its index, however they name it.
+        let turn = fetcher.commits.of(&session.key(&[home.url.as_str(), &tip.commit]));
+        let mut known = turn.lock();
+        if let Some(commit) = known.upgrade().filter(|commit| commit.pack().stored.is_kept()) {
+            return Ok(commit);
+        }
+        let origin = Origin {
+            fetcher: fetcher.clone(),
+            access: access.clone(),
+            home: home.clone(),
+            tip,
+            turn: turn.clone(),
+        };
+        let commit = Arc::new(Commit::fetch(location.to_string(), origin, remote)?);
+        *known = Arc::downgrade(&commit);
+        Ok(commit)
+    };
     if let Some(commit) = reference.commit() {
-        let tip = Tip { object: commit.clone(), commit };
-        return once(&tip.commit, &|| download(&Remote::open(session, &home)?, location, &tip));
+        return open(Tip { object: commit.clone(), commit }, None);
     }
-    let remote = Remote::open(session, &home)?;
+    let remote = Remote::open(&session, &home)?;
     let tip = remote.find(&names)?.ok_or_else(|| {
         let cause = match reference {
             GitRef::Head => "it has no default branch",
@@ -39,20 +68,12 @@ pub fn fetch(session: &Session, location: &Location, reference: &GitRef) -> Resu
         };
         Error::new(Fault::Missing, location, cause)
     })?;
-    once(&tip.commit, &|| download(&remote, location, &tip))
+    open(tip, Some(&remote))
 }
 
-fn download(remote: &Remote, location: &Location, tip: &Tip) -> Result<Package, Error> {
-    let refused = |cause| Error::new(Fault::Refused, location, cause);
-    let pack = remote.pack(&tip.object)?.ok_or_else(|| {
-        Error::new(Fault::Missing, location, "the server does not have the commit, or gives none by id")
-    })?;
-    let objects = pack::objects(&pack).map_err(refused)?;
-    drop(pack);
-    Ok(Package {
-        revision: tip.commit.clone(),
-        bytes: tree::archive(&objects, &tip.commit).map_err(refused)?,
-    })
+/// From its hexadecimal digits.
+fn id(digits: &[u8]) -> Option<Id> {
+    base16ct::mixed::decode_vec(digits).ok()?.try_into().ok()
 }
 
 /// What the server may call it, in git's order of preference.

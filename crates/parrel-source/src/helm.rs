@@ -7,7 +7,7 @@ mod yaml;
 use self::index::Release;
 use crate::{
     Address, Error, Fault, Location,
-    digest::{is_hex, sha256},
+    digest::is_hex,
     format::is_gzip,
     location::is_oci,
     oci,
@@ -39,27 +39,27 @@ pub fn fetch(session: &Session, location: &Location, name: &str, wanted: &Wanted
         return Err(refused("has a digest that is not SHA-256"));
     }
     session.once(&["release", index.url.as_str(), name, version, digest], || {
-        let bytes = if is_oci(url) {
+        let stored = if is_oci(url) {
             let is_tagged = url.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
             let url = &if is_tagged { url.clone() } else { format!("{url}:{version}") };
             let access = session.access.onward(location, &Location::Url(url.clone()));
-            let Package { revision, bytes } = oci::fetch(&session.onward(&access)?, url)?;
+            let Package { revision, stored } = oci::fetch(&session.onward(&access)?, url)?;
             // Indexes differ on whether it is the archive's digest or the manifest's.
-            if !revision.ends_with(digest) && sha256(&bytes) != *digest {
+            if !revision.ends_with(digest) && stored.sha256 != *digest {
                 return Err(refused("does not have the SHA-256 that is listed"));
             }
-            bytes
+            stored
         } else {
             let mut address = index.follow(url, Some(digest.clone()).filter(|digest| !digest.is_empty()))?;
             if address.url.origin() == index.url.origin() && address.url.query().is_none() {
                 address.url.set_query(index.url.query());
             }
-            session.http.download(&session.request(&index, address, session.http.limits.bytes)?)?
+            session.http.save(&session.request(&index, address, session.http.limits.bytes)?, session.cache)?
         };
-        if !is_gzip(&bytes) {
+        if !is_gzip(&stored.head()) {
             return Err(refused("is not a gzip archive"));
         }
-        Ok(Package { revision: version.clone(), bytes })
+        Ok(Package { revision: version.clone(), stored })
     })
 }
 
@@ -68,7 +68,8 @@ fn releases(session: &Session, index: &Address, name: &str) -> Result<Vec<Releas
     let request = session.request(index, index.clone(), most)?.with("accept-encoding", "gzip");
     let key = session.key(&["index", index.url.as_str(), name]);
     let listed = web::current(session, &key, &request, |reply| {
-        Ok(serde_json::to_vec(&index::releases(&mut reply.body, name, most)?)?)
+        session.cache.spool()?.fill(&*serde_json::to_vec(&index::releases(&mut reply.body, name, most)?)?)
     })?;
-    serde_json::from_slice(&listed).map_err(|error| Error::new(Fault::Refused, index, error))
+    serde_json::from_slice(&listed.bytes(&index.to_string())?)
+        .map_err(|error| Error::new(Fault::Refused, index, error))
 }

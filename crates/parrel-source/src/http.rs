@@ -22,8 +22,11 @@ use reqwest::{
 use crate::{
     Address, Error, Fault, Limits,
     address::has_login,
+    cache::Cache,
+    digest::sha256,
     error::{cause, chain},
     route::Routes,
+    stored::Stored,
 };
 
 const MOST_REDIRECTS: usize = 5;
@@ -51,6 +54,8 @@ pub struct Request {
     /// Another status that the caller deals with.
     pub tolerated: Option<StatusCode>,
     pub most_bytes: u64,
+    /// It may take as long as a whole fetch, provided that bytes keep coming.
+    pub is_long: bool,
 }
 
 pub struct Reply {
@@ -82,7 +87,17 @@ impl Request {
     pub fn get(address: Address, most_bytes: u64) -> Self {
         let (method, headers, body) = (Method::GET, HeaderMap::new(), Vec::new());
         let expected = StatusCode::OK;
-        Self { method, address, headers, authorization: None, body, expected, tolerated: None, most_bytes }
+        Self {
+            method,
+            address,
+            headers,
+            authorization: None,
+            body,
+            expected,
+            tolerated: None,
+            most_bytes,
+            is_long: false,
+        }
     }
 
     pub fn with(mut self, name: &'static str, value: &'static str) -> Self {
@@ -107,9 +122,14 @@ impl Reply {
     }
 
     pub fn bytes(&mut self) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.body.read_to_end(&mut bytes)?;
-        encoding::decode(&self.headers, bytes, self.body.most)
+        let (mut bytes, most) = (Vec::new(), self.body.most);
+        encoding::decoded(&self.headers, &mut self.body, most)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn save(&mut self, cache: &Cache) -> io::Result<Stored> {
+        let most = self.body.most;
+        cache.spool()?.fill(encoding::decoded(&self.headers, &mut self.body, most)?)
     }
 }
 
@@ -184,6 +204,7 @@ impl<R: Read> Bounded<R> {
 
 impl<R: Read> Read for Bounded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        parrel_memory::check();
         let count = self.reader.read(buffer)?;
         if self.reader.limit() == 0 { Err(Failure::too_large(self.most).into()) } else { Ok(count) }
     }
@@ -197,17 +218,27 @@ impl<'a> Http<'a> {
     /// The body, checked against the address's digest.
     pub fn download(&self, request: &Request) -> Result<Vec<u8>, Error> {
         let bytes = self.send(request, Reply::bytes)?;
-        request.address.verify(&bytes)?;
+        request.address.verify(&sha256(&bytes))?;
         Ok(bytes)
+    }
+
+    /// As [`Self::download`], to disk.
+    pub fn save(&self, request: &Request, cache: &Cache) -> Result<Stored, Error> {
+        let stored = self.send(request, |reply| reply.save(cache))?;
+        request.address.verify(&stored.sha256).map(|()| stored)
+    }
+
+    /// Fails once the fetch as a whole has taken too long.
+    pub fn has_time(&self) -> Result<(), Failure> {
+        let longest = self.limits.time.saturating_mul(LONGEST_FETCH);
+        let late =
+            || Failure { again: None, ..Failure::passing(format!("not downloaded within {longest:?}")) };
+        if self.began.elapsed() > longest { Err(late()) } else { Ok(()) }
     }
 
     /// Gives the reply to `read`, again if the server is down, busy or cut off.
     pub fn send<T>(&self, request: &Request, read: impl Fn(&mut Reply) -> io::Result<T>) -> Result<T, Error> {
-        let longest = self.limits.time.saturating_mul(LONGEST_FETCH);
-        if self.began.elapsed() > longest {
-            let cause = format!("not downloaded within {longest:?}");
-            return Err(Error::new(Fault::Unavailable, &request.address, cause));
-        }
+        self.has_time().map_err(|late| Error::new(late.fault, &request.address, late.cause))?;
         let (pace, mut tries) = (Pace { first: self.limits.pause, longest: LONGEST_PAUSE }, 1);
         loop {
             let reply = self.reply(request);
@@ -236,12 +267,14 @@ impl<'a> Http<'a> {
             headers.extend(authorization.map(|value| (header::AUTHORIZATION, value)));
             // Without this header, a server may choose any encoding.
             headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
-            let client = self.routes.client(&url, self.limits.time / 4)?;
-            // Set on the request, the limit covers the whole body. Set on the client, it would cover each read.
-            let hop = client
-                .request(request.method.clone(), url.clone())
-                .headers(headers)
-                .timeout(self.limits.time.saturating_sub(start.elapsed()));
+            let client = self.routes.client(&url, self.limits.time)?;
+            // Set on the request, the limit covers the whole body. That of the client covers each read.
+            let hop = client.request(request.method.clone(), url.clone()).headers(headers);
+            let hop = if request.is_long {
+                hop
+            } else {
+                hop.timeout(self.limits.time.saturating_sub(start.elapsed()))
+            };
             let hop = if request.body.is_empty() { hop } else { hop.body(request.body.clone()) };
             let response = hop.send().map_err(|error| self.broken(request, &error.without_url()))?;
             let (status, headers) = (response.status(), response.headers().clone());

@@ -5,6 +5,7 @@
 
 mod access;
 mod address;
+mod archive;
 mod cache;
 mod content;
 mod digest;
@@ -23,6 +24,8 @@ mod mirror;
 mod oci;
 mod route;
 mod session;
+mod stored;
+mod tree;
 mod turns;
 mod versions;
 mod web;
@@ -33,9 +36,11 @@ pub use content::{Content, Fetched};
 pub use directory::{Depth, Directories};
 pub use error::{Error, Fault};
 pub use fetcher::Fetcher;
+pub use git::Lack;
 pub use limits::Limits;
 pub use location::{GitRef, Location};
 pub use oci::{Artifact, Transport};
+pub use tree::{Entry, Listed, Reading, Tree};
 
 /// The content of one file.
 #[derive(Clone, Debug, PartialEq, Eq)]

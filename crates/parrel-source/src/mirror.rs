@@ -12,7 +12,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{
     Address, Error, Fault, GitRef, Location, cache::replace, digest::sha256, location::is_oci,
-    oci::Reference, session::Package, versions::Wanted,
+    oci::Reference, session::Package, stored::Stored, versions::Wanted,
 };
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'+');
@@ -86,38 +86,41 @@ impl<'a> Shelf<'a> {
     }
 
     pub fn read(&self) -> Result<Package, Error> {
-        let read = |path: PathBuf| {
-            fs::read(&path).map_err(|error| match error.kind() {
-                io::ErrorKind::NotFound => self.missing(&format!("there is no {}", path.display())),
-                _ => Error::new(Fault::Refused, path.display(), error),
-            })
+        let unread = |path: &Path, error: io::Error| match error.kind() {
+            io::ErrorKind::NotFound => self.missing(&format!("there is no {}", path.display())),
+            _ => Error::new(Fault::Refused, path.display(), error),
         };
         let revision = match &self.selector {
             Selector::Revision(revision) => revision.clone(),
             Selector::Pointer(name) => {
-                String::from_utf8_lossy(&read(self.directory.join(name))?).trim().into()
+                let path = self.directory.join(name);
+                fs::read_to_string(&path).map_err(|error| unread(&path, error))?.trim().into()
             }
             Selector::Version(wanted) => {
                 wanted.choose(&self.versions(), String::as_str).map_err(|cause| self.missing(&cause))?.clone()
             }
         };
         let path = self.content(&revision);
-        let bytes = read(path.clone())?;
+        let stored = Stored::at(path.clone()).map_err(|error| unread(&path, error))?;
         let is_file = matches!(self.location, Location::Url(url) if !is_oci(url));
-        if is_file && revision != format!("sha256:{}", sha256(&bytes)) {
+        if is_file && revision != format!("sha256:{}", stored.sha256) {
             return Err(Error::new(Fault::Refused, path.display(), "its SHA-256 is not the one in its name"));
         }
-        Ok(Package { revision, bytes })
+        Ok(Package { revision, stored })
     }
 
     pub fn write(&self, package: &Package) -> Result<(), Error> {
-        let write = |path: PathBuf, bytes: &[u8]| {
-            replace(&path, bytes, READABLE).map_err(|error| Error::new(Fault::Refused, path.display(), error))
-        };
-        write(self.content(&package.revision), &package.bytes)?;
+        let unwritten = |path: &Path, error: io::Error| Error::new(Fault::Refused, path.display(), error);
+        let path = self.content(&package.revision);
+        package
+            .stored
+            .open()
+            .and_then(|file| replace(&path, file, READABLE))
+            .map_err(|error| unwritten(&path, error))?;
         match &self.selector {
             Selector::Pointer(name) => {
-                write(self.directory.join(name), format!("{}\n", package.revision).as_bytes())
+                let (path, pointer) = (self.directory.join(name), format!("{}\n", package.revision));
+                replace(&path, pointer.as_bytes(), READABLE).map_err(|error| unwritten(&path, error))
             }
             _ => Ok(()),
         }

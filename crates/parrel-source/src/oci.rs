@@ -71,7 +71,7 @@ fn pull(registry: &Registry, tag_or_digest: &str) -> Result<Package, Error> {
         let manifest = package_in(registry, &manifest)?.unwrap_or(manifest);
         let layer = package_layer(&manifest)
             .map_err(|cause| Error::new(Fault::Invalid, format!("{reference}@{digest}"), cause))?;
-        Ok(Package { revision: digest.clone(), bytes: registry.blob(layer, session.http.limits.bytes)? })
+        Ok(Package { revision: digest.clone(), stored: registry.save(layer)? })
     })
 }
 

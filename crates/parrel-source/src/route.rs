@@ -43,7 +43,7 @@ impl<'a> Routes<'a> {
     }
 
     /// A client for the origin of `url` alone. It follows no redirect.
-    pub fn client(&self, url: &Url, connect_time: Duration) -> Result<Client, Failure> {
+    pub fn client(&self, url: &Url, patience: Duration) -> Result<Client, Failure> {
         let origin = url.origin().ascii_serialization();
         if let Some(client) = self.clients.borrow().get(&origin) {
             return Ok(client.clone());
@@ -57,7 +57,8 @@ impl<'a> Routes<'a> {
         let builder = Client::builder()
             .user_agent(concat!("parrel/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
-            .connect_timeout(connect_time)
+            .connect_timeout(patience / 4)
+            .timeout(patience)
             .tls_certs_merge(self.authorities.clone());
         let builder = match (is_proxied(&Matcher::from_env(), url), self.reach) {
             (true, Reach::Anywhere) => builder,

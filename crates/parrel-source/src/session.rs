@@ -10,20 +10,21 @@ use crate::{
     http::{Http, Request},
     login::Login,
     route::{Routes, certificates},
+    stored::Stored,
     turns::Turns,
 };
 
-/// A revision and its bytes. A git tree is an archive here.
+/// A revision and its file.
 #[derive(Clone)]
 pub struct Package {
     pub revision: String,
-    pub bytes: Vec<u8>,
+    pub stored: Stored,
 }
 
 pub struct Session<'a> {
     pub http: Http<'a>,
     pub access: &'a Access,
-    cache: Option<&'a Cache>,
+    pub cache: &'a Cache,
     turns: &'a Turns,
     partition: String,
 }
@@ -32,7 +33,7 @@ impl<'a> Session<'a> {
     pub fn new(
         access: &'a Access,
         limits: &'a Limits,
-        cache: Option<&'a Cache>,
+        cache: &'a Cache,
         turns: &'a Turns,
     ) -> Result<Self, Error> {
         let authorities = access.authorities.as_deref().map(certificates).transpose()?;
@@ -66,14 +67,8 @@ impl<'a> Session<'a> {
         json!([self.partition, parts]).to_string()
     }
 
-    pub fn cached(&self, key: &str) -> Option<(Vec<u8>, String)> {
-        self.cache?.get(key)
-    }
-
-    pub fn keep(&self, key: &str, bytes: &[u8], note: &str) {
-        if let Some(cache) = self.cache {
-            cache.put(key, bytes, note);
-        }
+    pub fn cached(&self, key: &str) -> Option<(Stored, String)> {
+        self.cache.get(key)
     }
 
     /// What `parts` name can never change, so it is fetched only if it is not in the cache.
@@ -85,10 +80,11 @@ impl<'a> Session<'a> {
         let key = self.key(parts);
         let turn = self.turns.of(&key);
         let _ours = turn.lock();
-        if let Some((bytes, revision)) = self.cached(&key) {
-            return Ok(Package { revision, bytes });
+        if let Some((stored, revision)) = self.cached(&key) {
+            return Ok(Package { revision, stored });
         }
-        fetch().inspect(|package| self.keep(&key, &package.bytes, &package.revision))
+        let Package { revision, stored } = fetch()?;
+        Ok(Package { stored: self.cache.put(stored, Some((&key, &revision))), revision })
     }
 }
 

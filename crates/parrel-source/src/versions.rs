@@ -15,10 +15,17 @@ pub fn is_exact(text: &str) -> bool {
 }
 
 impl<'a> Wanted<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, &'static str> {
+    pub fn parse(text: &'a str) -> Result<Self, String> {
         let text = text.trim();
         let range = Range::parse(if text.is_empty() { "*" } else { text });
-        Ok(Self { text, range: range.map_err(|_| "the version is neither a version nor a range")? })
+        let cause = |error: parrel_semver::Error| {
+            if error.is_limit() {
+                error.to_string()
+            } else {
+                "the version is neither a version nor a range".into()
+            }
+        };
+        Ok(Self { text, range: range.map_err(cause)? })
     }
 
     pub fn exact(&self) -> Option<&str> {

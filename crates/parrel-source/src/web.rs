@@ -11,6 +11,7 @@ use crate::{
     digest::sha256,
     http::{Reply, Request},
     session::{Package, Session},
+    stored::Stored,
 };
 
 /// What tells whether a copy is current. A tag or a time says so only of the URL that gave it.
@@ -25,7 +26,7 @@ struct Validator {
 /// To a conditional request.
 enum Answer {
     Same,
-    Changed(Vec<u8>),
+    Changed(Stored),
     OfAnotherFile,
 }
 
@@ -56,16 +57,17 @@ pub fn fetch(session: &Session, url: &str) -> Result<Package, Error> {
     download(session, &Address::parse(url)?).map(package)
 }
 
-pub fn package(bytes: Vec<u8>) -> Package {
-    Package { revision: format!("sha256:{}", sha256(&bytes)), bytes }
+pub fn package(stored: Stored) -> Package {
+    Package { revision: format!("sha256:{}", stored.sha256), stored }
 }
 
-pub fn download(session: &Session, address: &Address) -> Result<Vec<u8>, Error> {
+pub fn download(session: &Session, address: &Address) -> Result<Stored, Error> {
     let request = session.request(address, address.clone(), session.http.limits.bytes)?;
     if address.sha256.is_some() || address.is_release {
-        return session.http.download(&request);
+        return session.http.save(&request, session.cache);
     }
-    current(session, &session.key(&["file", address.url.as_str()]), &request, Reply::bytes)
+    let key = session.key(&["file", address.url.as_str()]);
+    current(session, &key, &request, |reply| reply.save(session.cache))
 }
 
 /// What `read` makes of the file. That is kept under `key`, and used while the server says that nothing changed.
@@ -73,18 +75,16 @@ pub fn current(
     session: &Session,
     key: &str,
     request: &Request,
-    read: impl Fn(&mut Reply) -> io::Result<Vec<u8>>,
-) -> Result<Vec<u8>, Error> {
+    read: impl Fn(&mut Reply) -> io::Result<Stored>,
+) -> Result<Stored, Error> {
     let read_and_keep = |reply: &mut Reply| {
-        let bytes = read(reply)?;
-        if let Some(validator) = Validator::of(reply) {
-            session.keep(key, &bytes, &serde_json::to_string(&validator)?);
-        }
-        Ok(bytes)
+        let (stored, note) =
+            (read(reply)?, Validator::of(reply).as_ref().map(serde_json::to_string).transpose()?);
+        Ok(session.cache.put(stored, note.as_deref().map(|note| (key, note))))
     };
     let copy = session
         .cached(key)
-        .and_then(|(bytes, note)| Some((bytes, serde_json::from_str::<Validator>(&note).ok()?)));
+        .and_then(|(stored, note)| Some((stored, serde_json::from_str::<Validator>(&note).ok()?)));
     if let Some((known, validator)) = copy {
         let mut request = Request { tolerated: Some(StatusCode::NOT_MODIFIED), ..request.clone() };
         for (name, value) in
@@ -99,7 +99,7 @@ pub fn current(
         });
         match answer? {
             Answer::Same => return Ok(known),
-            Answer::Changed(bytes) => return Ok(bytes),
+            Answer::Changed(stored) => return Ok(stored),
             Answer::OfAnotherFile => {}
         }
     }

@@ -87,6 +87,7 @@ impl<'a> Render<'a> {
 
     /// A template's output, without the `<no value>` that Go writes for what is not set, as Helm gives it.
     pub fn template(&mut self, name: &str, data: Value) -> Result<Vec<u8>, Error> {
+        parrel_memory::working_on(name);
         let tree = self.find(name.as_bytes())?;
         let output = self.capture(&tree, data, without_no_value)?;
         self.spend(output.len())?;
@@ -149,6 +150,7 @@ impl<'a> Render<'a> {
                 self.limits.bytes_in_one >> 20
             )));
         }
+        parrel_memory::expect(bytes);
         Ok(())
     }
 
@@ -159,6 +161,7 @@ impl<'a> Render<'a> {
 
     /// Counts work that is worth this many actions, such as making a key.
     pub fn work(&mut self, steps: u64) -> Result<(), Failure> {
+        parrel_memory::check();
         self.steps = self.steps.saturating_add(steps);
         if self.steps > self.limits.steps {
             return Err(Failure::limit(format!(

@@ -265,6 +265,7 @@ pub(crate) struct Walk {
 
 impl Walk {
     pub fn visit(&mut self, value: &Value) -> Result<(), Failure> {
+        parrel_memory::check();
         self.visited +=
             1 + if let Value::Text(bytes) | Value::Bytes(bytes) = value { bytes.len() / 16 } else { 0 };
         if self.visited > MOST_VISITED {
@@ -281,6 +282,7 @@ impl Walk {
                 "a value is nested more than {DEEPEST} deep, or holds itself"
             )));
         }
+        parrel_memory::check();
         self.depth += 1;
         let outcome = with_stack(|| inside(self));
         self.depth -= 1;

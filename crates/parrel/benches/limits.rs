@@ -81,7 +81,7 @@ fn corefile(text: &str) -> Input {
 
 fn chart(template: &str) -> Input {
     Input { arguments: "template a .", files: Vec::new() }
-        .with("Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}".into())
+        .with("Chart.yaml", DESCRIPTION.into())
         .with("templates/all.yaml", template.into())
 }
 
@@ -89,6 +89,7 @@ fn kustomization(text: &str) -> Input {
     Input { arguments: "kustomize", files: vec![("kustomization.yaml".into(), text.into())] }
 }
 
+const DESCRIPTION: &str = "{apiVersion: v2, name: a, version: 1.0.0}";
 const CONFIG_MAP: &str = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c#}, data: {a: b}}\n";
 const WORKLOAD: &str = "---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: d#}, spec: {template: {spec: \
     {containers: [{name: a, image: a, envFrom: [{configMapRef: {name: c#}}]}]}}}}\n";
@@ -133,7 +134,35 @@ const GROWTHS: [Growth; 8] = [
 /// What it is, a part of the refusal, and the input.
 type Excess = (&'static str, &'static str, fn() -> Input);
 
-const EXCESSES: [Excess; 12] = [
+const EXCESSES: [Excess; 20] = [
+    ("templates that are each within the limits", "192 MiB", || {
+        let list = CONFIG_MAP.replace("{a: b}", r#"[{{ repeat 300000 "{a: 1}," }}]"#);
+        let input = (0..12).fold(manifests(String::new()), |input, number| {
+            input.with(&format!("app/templates/{number}.yaml"), list.replace('#', &number.to_string()))
+        });
+        input.with("app/Chart.yaml", DESCRIPTION.into())
+    }),
+    ("files of aliases", "192 MiB", || {
+        let list =
+            CONFIG_MAP.replace("{a: b}", &format!("[&a [{}], {}]", "{a: 1},".repeat(200), "*a,".repeat(200)));
+        (0..20).fold(manifests(String::new()), |input, number| {
+            input.with(&format!("app/{number}.yaml"), list.clone())
+        })
+    }),
+    ("bcrypt without end", "steps", || chart("{{ range 9999 }}# {{ bcrypt (toString .) }}{{ end }}")),
+    ("scrypt without end", "steps", || {
+        chart(r#"{{ range 9999 }}# {{ derivePassword 1 "long" (toString .) "a" "b" }}{{ end }}"#)
+    }),
+    ("certificates without end", "steps", || chart(r#"{{ range 9999 }}{{ $a := genCA "a" 1 }}{{ end }}"#)),
+    ("large keys without end", "steps", || {
+        chart(r#"{{ range 9999 }}{{ $a := genPrivateKey "rsa" }}{{ end }}"#)
+    }),
+    ("a long range", "512 bytes", || chart(&format!(r#"{{{{ semverCompare "{:513}" "1.0.0" }}}}"#, "1"))),
+    ("subcharts within subcharts", "limit of 16 deep", || {
+        (0..=18).fold(manifests(String::new()), |input, level| {
+            input.with(&format!("app/{}Chart.yaml", "charts/a/".repeat(level)), DESCRIPTION.into())
+        })
+    }),
     ("YAML nesting", "256", || manifests("[".repeat(1_000_000))),
     ("aliases of aliases", "alias", || {
         let level = |n: usize| format!("a{}: &a{0} [{}]\n", n + 1, format!("*a{n},").repeat(9));
@@ -156,7 +185,7 @@ const EXCESSES: [Excess; 12] = [
     ("small values that fill a file", "limit", || {
         chart(r#"a: [{{ range 15000 }}{{ repeat 1000 "[1]," }}{{ end }}]"#)
     }),
-    ("bases that double", "the build", || {
+    ("bases that double", "192 MiB", || {
         let level = |input: Input, n: usize| {
             ["a", "b"].iter().fold(input, |input, side| {
                 let text = format!("{{namePrefix: {side}, resources: [../a{}, ../b{0}]}}", n + 1);

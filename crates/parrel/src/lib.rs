@@ -55,5 +55,10 @@ mod cli;
 mod program;
 mod testing;
 
+/// It counts what each render holds, which is how the limit on memory is kept.
+#[cfg(not(feature = "own-allocator"))]
+#[global_allocator]
+static ALLOCATOR: parrel_memory::Allocator = parrel_memory::Allocator;
+
 pub use parrel_sdk::*;
 pub use program::{Program, TestFailure};

@@ -13,13 +13,16 @@ use tokio::sync::OnceCell;
 use super::shared::User;
 use crate::{
     Api, Problem,
+    budget::Claim,
     cluster::{CONCURRENCY, Client, Detail, Endpoint},
     digest::Digest,
     engine::Engine,
     owner::{Owner, owner_of},
     plan::Planned,
-    record::Revision,
+    record::{Revision, unpack},
 };
+
+const HEAVIEST_KEPT: usize = 256 << 10;
 
 /// An `Access` lasts for one pass or one command.
 pub struct Access {
@@ -39,6 +42,8 @@ pub struct Access {
     pub(super) other_users: OnceCell<Vec<User>>,
     /// The stored plans that have been read, by their digests.
     plans: tokio::sync::Mutex<HashMap<Digest, Vec<Planned>>>,
+    /// The room for its plans. It is claimed once, since waiting for more while holding some could deadlock.
+    room: Mutex<Claim>,
 }
 
 impl Access {
@@ -61,6 +66,15 @@ impl Access {
             checked: Mutex::default(),
             other_users: OnceCell::new(),
             plans: tokio::sync::Mutex::default(),
+            room: Mutex::default(),
+        }
+    }
+
+    /// Waits until there is memory for a plan of so many bytes.
+    pub async fn make_room(&self, bytes: usize) {
+        if self.room.lock().is_none() {
+            let claim = self.engine.budget.claim_plan(bytes).await;
+            *self.room.lock() = claim;
         }
     }
 
@@ -99,7 +113,12 @@ impl Access {
         for blob in revisions.iter().rev().map(|revision| revision.plan) {
             if let Vacant(place) = plans.entry(blob.digest) {
                 place.insert(
-                    self.engine.store.plan(&self.operator, self.owner, blob).await?.unwrap_or_default(),
+                    self.engine
+                        .store
+                        .plan(&self.operator, self.owner, blob)
+                        .await?
+                        .and_then(|it| unpack(&it))
+                        .unwrap_or_default(),
                 );
             }
             let is_it = |it: &&Planned| it.target.id == *id && it.target.is_content_of(live);
@@ -113,7 +132,7 @@ impl Access {
     /// Only a few objects are kept: most changes are small, and a large one must not hold all its objects in memory.
     pub(super) fn keep_checked(&self, id: &ObjectId, live: Value) {
         let mut kept = self.checked.lock();
-        if kept.len() < CONCURRENCY {
+        if kept.len() < CONCURRENCY && parrel_memory::weight(&live) < HEAVIEST_KEPT {
             kept.push((id.clone(), live));
         }
     }

@@ -28,6 +28,7 @@ pub use write::{Change, Written};
 use crate::{
     Cause, Problem,
     api::ApiError,
+    budget::Claim,
     cluster::{Detail, Endpoint, Query},
     fields::{Contest, Difference, Rules, Scaler, Update, additions, scaler},
     keep::is_marked_kept,
@@ -160,6 +161,16 @@ impl<'a> Applier<'a> {
             .join(&target.id.name)
     }
 
+    /// Waits until there is memory for work on the object.
+    pub async fn claim(self, planned: &Planned) -> Claim {
+        self.claim_at_least(&planned.target.id, planned.weight()).await
+    }
+
+    pub async fn claim_at_least(self, id: &ObjectId, weight: usize) -> Claim {
+        let live = self.watches.get(id).map_or(0, |seen| seen.weight as usize);
+        self.access.engine.budget.claim_object(weight.max(live)).await
+    }
+
     /// Starts to watch the types of these objects, and waits for their first lists.
     pub async fn watch(self, targets: Vec<&Target>) -> Vec<Problem> {
         self.watches.start(&self.access.engine.observer, targets).await
@@ -234,6 +245,7 @@ impl<'a> Applier<'a> {
 
     /// Where the live object departs from what is declared, as a repair would see it now.
     pub async fn taken_fields(self, desired: Desired<'_>) -> Result<Vec<Difference>, ApiError> {
+        let _claim = self.claim(desired.planned).await;
         match self.assess(desired, self.read(desired.target()).await?).await {
             Ok(Action::Update(existing)) if !existing.adopts() => Ok(existing.update().differences),
             Err(Refusal::Server(error)) => Err(error),

@@ -31,6 +31,7 @@ impl Applier<'_> {
     /// Finds out whether the object is ours to write, and whether the API server will take it.
     pub async fn check(self, desired: Desired<'_>) -> Result<Finding, Refusal> {
         let (Desired { planned, entry, .. }, target) = (desired, desired.target());
+        let _claim = self.claim(planned).await;
         // A new object is most likely absent, and then the dry run alone says all.
         let mut expects_absent = entry.is_none_or(|entry| entry.applied.is_none()) && !target.if_absent;
         let live = loop {

@@ -80,6 +80,7 @@ impl<'a> Remover<'a> {
     }
 
     pub async fn remove(&self, entry: &Entry) -> Result<Removal, ApiError> {
+        let _claim = self.applier.claim_at_least(entry.id(), 0).await;
         // What the watch saw is enough to act on, since the delete is refused if the object has changed since.
         let seen = self.applier.watches.of(entry.id()).and_then(|watch| watch.get(entry.id()));
         let seen = seen.filter(|(seen, _)| {

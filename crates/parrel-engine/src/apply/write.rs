@@ -52,6 +52,7 @@ fn has_failed(job: &Value) -> bool {
 impl Applier<'_> {
     /// Reads, assesses and performs, and does so again if the object changes meanwhile.
     pub async fn write(self, desired: Desired<'_>) -> Result<Written, Refusal> {
+        let _claim = self.claim(desired.planned).await;
         let is_absent = desired.entry.is_some_and(|entry| entry.hints.finding == Some(Finding::Absent));
         let mut outcome = self.try_write(desired, is_absent).await;
         for _ in 1..TRIES {

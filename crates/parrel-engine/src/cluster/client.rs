@@ -3,21 +3,30 @@
 //! `kube` gives the connection and the credentials. The requests are our own because the engine needs the status
 //! code, `Retry-After` and untyped bodies.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http::{Method, Request, Response, StatusCode, header};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use parking_lot::Mutex;
 use parrel_retry::Pace;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 use tokio::time;
 
 use super::{
     Endpoint, Fence, Query,
     credentials::Credentials,
     headers,
+    page::Page,
     window::{Place, Window},
 };
 use crate::{
@@ -31,9 +40,7 @@ const DEADLINE: Duration = Duration::from_mins(1);
 const TRIES_WHEN_BUSY: u32 = 12;
 const TRIES_WHEN_UNANSWERED: u32 = 3;
 const PACE: Pace = Pace { first: Duration::from_millis(55), longest: Duration::from_secs(1) };
-const FIRST_PAGE: usize = 200;
-/// Later pages are to have about so many bytes, going by the one before.
-const PAGE_BYTES: usize = 3 << 19;
+const PAGE: usize = 500;
 
 /// How much of an object to ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -96,6 +103,8 @@ pub struct Client {
     fence: Option<Fence>,
     /// Where the server's warnings about writes go. They may quote a secret, so by default nowhere.
     warnings: Option<Arc<Mutex<Vec<String>>>>,
+    /// How many requests it and its copies have made.
+    requests: Arc<AtomicU32>,
 }
 
 struct Call {
@@ -133,6 +142,7 @@ impl Client {
             user: None,
             fence: None,
             warnings: None,
+            requests: Arc::default(),
         })
     }
 
@@ -148,6 +158,15 @@ impl Client {
     /// A client that begins no write once `fence` has closed.
     pub fn behind(&self, fence: Fence) -> Self {
         Self { fence: Some(fence), ..self.separate_lane() }
+    }
+
+    /// A client whose count of [requests](Self::requests) starts anew.
+    pub fn counting(&self) -> Self {
+        Self { requests: Arc::default(), ..self.clone() }
+    }
+
+    pub fn requests(&self) -> u32 {
+        self.requests.load(Ordering::Relaxed)
     }
 
     pub fn keeping_warnings(&self) -> Self {
@@ -198,24 +217,22 @@ impl Client {
         detail: Detail,
         mut each: impl FnMut(Value),
     ) -> Result<String, ApiError> {
-        #[derive(Deserialize)]
-        struct Page<'a> {
-            metadata: Value,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
-        let (mut limit, mut position) = (FIRST_PAGE, query.clone());
+        let mut position = query.clone();
         loop {
-            let uri = collection.uri(&position.with("limit", limit.to_string()));
-            let bytes = self.call(&Call::read("list", uri, detail.accept_list())).await?;
-            limit = (limit * PAGE_BYTES / bytes.len().max(1)).clamp(20, 2000);
-            let page: Page = decode(&bytes)?;
-            for item in page.items.unwrap_or_default() {
-                each(decode(item.get().as_bytes())?);
+            let call = Call::read(
+                "list",
+                collection.uri(&position.with("limit", PAGE.to_string())),
+                detail.accept_list(),
+            );
+            let (response, _place) = self.send(&call).await?;
+            let (mut body, mut page) = (response.into_body(), Page::default());
+            while let Some(frame) = within_deadline(body.frame().map(Option::transpose)).await? {
+                page.read(&frame.into_data().unwrap_or_default(), |item| decode(item).map(&mut each))?;
             }
-            match page.metadata["continue"].as_str() {
+            let page: Value = decode(&page.rest)?;
+            match page["metadata"]["continue"].as_str() {
                 Some(token) if !token.is_empty() => position = query.clone().with("continue", token),
-                _ => return Ok(page.metadata["resourceVersion"].as_str().unwrap_or_default().into()),
+                _ => return Ok(page["metadata"]["resourceVersion"].as_str().unwrap_or_default().into()),
             }
         }
     }
@@ -358,6 +375,7 @@ impl Client {
         let mut tries = 0;
         loop {
             tries += 1;
+            self.requests.fetch_add(1, Ordering::Relaxed);
             let place = self.window.enter().await;
             let pass = match self.fence.as_ref().filter(|_| call.method != Method::GET) {
                 Some(fence) => Some(fence.pass().await),
@@ -426,6 +444,7 @@ async fn within_deadline<T>(work: impl Future<Output = kube::Result<T>>) -> Resu
 }
 
 pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ApiError> {
+    parrel_memory::expect_json(bytes);
     serde_json::from_slice(bytes).map_err(|error| {
         // serde's own message may quote the body.
         let cause =

@@ -8,6 +8,7 @@ mod endpoint;
 mod fence;
 mod followed;
 mod headers;
+mod page;
 mod watch;
 mod window;
 

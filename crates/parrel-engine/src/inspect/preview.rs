@@ -107,11 +107,18 @@ impl Reader {
                 _ => self.access.act_as(Some(account)),
             }
         }
-        self.controls = self.kind.controls(&self.resource.input())?;
+        self.controls = self.kind.controls(&self.resource.controls())?;
         if self.controls.suspend {
             warnings.push("it is suspended, so nothing changes until it is resumed".into());
         }
-        let planner = Planner::new(&self.access, &self.kind, &self.resource, &self.journal, &self.controls);
+        let planner = Planner::new(
+            &self.access,
+            &self.kind,
+            &Arc::new(self.resource.clone()),
+            &self.journal,
+            &self.controls,
+            true,
+        );
         let planner = Arc::new(planner.for_preview(given));
         let mut attempt = planner.clone().attempt().await?;
         if self.journal.rejected.as_ref().is_some_and(|it| it.attempt == attempt.digest) {

@@ -15,10 +15,11 @@ use serde_json::{Map, Value};
 use crate::{
     Moment, Problem,
     apply::{Access, Applier, find_owned},
+    budget::{Budget, Claim},
     kind::Controls,
     lifecycle::Snapshot,
     plan::Staged,
-    record::{Holder, Packed, Record, Revision},
+    record::{Holder, Packed, Record, Revision, unpack, unpacked_length},
 };
 
 pub struct Journal {
@@ -26,6 +27,8 @@ pub struct Journal {
     sync: Sync,
     /// The current revision's plan, only while it is being applied.
     plan: Option<Arc<Staged>>,
+    /// The room that it has between passes.
+    kept: Claim,
     /// The same plan in its stored form, until it has been saved.
     unsaved_plan: Option<Box<Packed>>,
     /// During an uninstall the stored inventory is a superset of what is left, which is all that a restart needs.
@@ -53,7 +56,14 @@ impl Journal {
     /// A journal that has yet to be [opened](Self::open).
     pub fn new(resource: &ObjectId) -> Self {
         let record = Record::new(resource.clone());
-        Self { record, sync: Sync::InDoubt, plan: None, unsaved_plan: None, is_uninstalling: false }
+        Self {
+            record,
+            sync: Sync::InDoubt,
+            plan: None,
+            kept: None,
+            unsaved_plan: None,
+            is_uninstalling: false,
+        }
     }
 
     pub fn is_in_doubt(&self) -> bool {
@@ -137,9 +147,11 @@ impl Journal {
         })
     }
 
-    /// Frees the plan's memory. It is read again when it is needed.
-    pub fn release_plan(&mut self) {
-        self.plan = None;
+    /// Frees the plan's memory, unless it `is_needed` soon and there is room for it. It is read again when it is needed.
+    pub fn release_plan(&mut self, is_needed: bool, budget: &Budget) {
+        self.kept = None;
+        self.kept = self.plan.as_ref().filter(|_| is_needed).and_then(|plan| budget.keep_plan(plan.bytes()));
+        self.plan.take_if(|_| self.kept.is_none());
     }
 
     /// Keeps the controls that repair depends on, for a time when they cannot be read.
@@ -157,8 +169,11 @@ impl Journal {
 
 /// Nothing if the plan has been lost.
 pub async fn plan_of(revision: &Revision, access: &Access) -> Result<Option<Staged>, Problem> {
-    let objects = access.engine.store.plan(&access.operator, access.owner, revision.plan).await?;
-    Ok(objects.map(|objects| Staged::restored(objects, revision.about.clone())))
+    let Some(packed) = access.engine.store.plan(&access.operator, access.owner, revision.plan).await? else {
+        return Ok(None);
+    };
+    access.make_room(unpacked_length(&packed)).await;
+    Ok(unpack(&packed).map(|objects| Staged::restored(objects, revision.about.clone())))
 }
 
 /// Labels can be forged. A UID cannot, nor the digest of a Secret by someone who never saw it.

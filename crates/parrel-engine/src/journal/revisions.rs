@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Journal;
 use crate::{
-    Moment, Problem,
+    Moment, Problem, Standing,
     apply::Access,
     digest::Digest,
     lifecycle::hooks,
@@ -67,6 +67,13 @@ impl Journal {
         (current.attempt, current.about) = (attempt, new);
         self.changed_if(has_changed);
         if has_moved_on { self.save(access).await } else { Ok(()) }
+    }
+
+    /// Takes what a source's new revision changes of a plan that stands. A restart finds it out again.
+    pub fn renote(&mut self, standing: Standing) {
+        if let Some(current) = self.record.revisions.last_mut() {
+            standing.renote(&mut current.about.notes);
+        }
     }
 
     pub fn remember(&mut self, remembered: Remembered) {

@@ -89,7 +89,7 @@ impl AnyKind {
             annotations: string_map(&resource.body()["metadata"]["annotations"]),
             spec,
         };
-        let staged = self.stage(input, facts, &mut History::default())?;
+        let staged = crate::budget::alone(|| self.stage(input, facts, &mut History::default()))?;
         let objects = staged.stored().into_iter().map(|planned| Object::new(planned.body()));
         Ok(Rendered { objects: objects.collect::<Result<_, _>>()?, warnings: staged.about.warnings })
     }
@@ -116,7 +116,7 @@ impl AnyKind {
 
     /// Read apart from the spec, so that a wrong spec cannot hide a deletion policy.
     pub(crate) fn controls(&self, input: &Input) -> Result<Controls, Problem> {
-        Controls::read(self.split(input.spec.clone()).1, &input.annotations)
+        Controls::read(self.api.controls_of(&input.spec), &input.annotations)
     }
 
     /// The controls that are given, and the first that cannot be read. `earlier` stands in for those.
@@ -125,7 +125,7 @@ impl AnyKind {
         input: &Input,
         earlier: &Map<String, Value>,
     ) -> (Map<String, Value>, Option<Problem>) {
-        Controls::given(self.split(input.spec.clone()).1, &input.annotations, earlier)
+        Controls::given(self.api.controls_of(&input.spec), &input.annotations, earlier)
     }
 
     pub(crate) fn stage(
@@ -137,11 +137,13 @@ impl AnyKind {
         let Controls { health, adopt, .. } = self.controls(&input)?;
         history.adopts = adopt;
         let (id, warnings) = (input.id.clone(), self.annotation_warnings(&input));
+        parrel_memory::working_on("spec");
         let mut plan = self.kind.plan(self.resource(input), &mut Context { world, history })?;
         for warning in warnings {
             plan.warn(warning);
         }
         plan.add_health_rules(&health)?;
+        plan.may_be_empty &= !history.has_objects;
         let mut staged = Staged::new(plan, &id, world)?;
         staged.about.occasion = history.occasion_matters.then_some(history.occasion);
         staged.about.memos = std::mem::take(&mut history.memos);
@@ -171,20 +173,15 @@ impl AnyKind {
     }
 
     /// The spec without the common controls.
-    pub(crate) fn own_spec(&self, spec: Value) -> Value {
-        self.split(spec).0
+    pub(crate) fn own_spec(&self, mut spec: Value) -> Value {
+        if let Some(fields) = spec.as_object_mut() {
+            fields.retain(|name, _| !self.api.is_control(name));
+        }
+        if spec.is_null() { Map::new().into() } else { spec }
     }
 
     pub(crate) fn status(&self, report: &Report) -> (Value, Vec<Condition>) {
         self.kind.status(report)
-    }
-
-    fn split(&self, mut spec: Value) -> (Value, Map<String, Value>) {
-        if spec.is_null() {
-            spec = Value::Object(Map::new());
-        }
-        let controls = if self.api.controls_in_spec { Controls::take_from(&mut spec) } else { Map::new() };
-        (spec, controls)
     }
 }
 

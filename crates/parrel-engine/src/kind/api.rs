@@ -32,6 +32,20 @@ pub struct Api {
 }
 
 impl Api {
+    /// Whether a field of the spec is one of the common controls.
+    pub(crate) fn is_control(&self, field: &str) -> bool {
+        self.controls_in_spec && super::Controls::is_field(field)
+    }
+
+    pub(crate) fn controls_of(&self, spec: &Value) -> serde_json::Map<String, Value> {
+        let given = spec
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, value)| self.is_control(name) && !value.is_null());
+        given.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
     /// A kind whose resources live in namespaces: `Api::namespaced("example.com/v1", "App", "apps")`.
     pub fn namespaced(api_version: &str, kind: &str, plural: &str) -> Self {
         let (group, version) = split_api_version(api_version);

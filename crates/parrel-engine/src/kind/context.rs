@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -10,10 +9,10 @@ use jiff::Timestamp;
 use parrel_manifest::{Object, ObjectId, split_api_version};
 use serde_json::{Map, Value};
 
+use super::{Polls, Replan, Standing};
 use crate::{
     Occasion, Problem, Rollout, Survey,
     api::ApiResource,
-    owner::Owner,
     plan::{Catalog, Memos},
 };
 
@@ -53,35 +52,16 @@ pub trait World: Catalog {
     }
 }
 
-/// Has a resource planned again, from any thread.
-#[derive(Clone)]
-pub struct Replan {
-    pub(crate) wake: Arc<dyn Fn() + Send + Sync>,
-    pub(crate) owner: Owner,
-}
-
-impl Replan {
-    /// It does nothing if the resource has gone.
-    pub fn now(&self) {
-        (self.wake)();
-    }
-}
-
-/// Two for the same resource are equal.
-impl PartialEq for Replan {
-    fn eq(&self, other: &Self) -> bool {
-        self.owner == other.owner
-    }
-}
-
 /// What the record tells a plan. It has no `Debug`, since it holds secrets.
 #[derive(Clone, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct History {
     pub occasion: Occasion,
     /// Set when the plan has asked for it.
     pub occasion_matters: bool,
     /// When the plan wants to be made again.
     pub expires: Option<Timestamp>,
+    pub polls: Polls,
     pub reached: Option<String>,
     /// Of the current revision.
     pub notes: Map<String, Value>,
@@ -89,6 +69,8 @@ pub struct History {
     pub reached_notes: Map<String, Value>,
     pub timeout: Duration,
     pub adopts: bool,
+    /// Whether the record lists any but Namespaces.
+    pub has_objects: bool,
     /// The plan may add to these.
     pub remembered: BTreeMap<String, String>,
     /// The keys to take out of `remembered` once the plan is made.
@@ -182,6 +164,16 @@ impl Context<'_> {
     /// [under way](Problem::under_way). Nothing where no later plan will be made, so the work must be done now.
     pub fn replan(&self) -> Option<Replan> {
         self.world.replan()
+    }
+
+    /// For what must be polled. At the time `due`, and on [`Replan::if_changed`], `poll` is called on a thread where it
+    /// may block for a moment. The plan is made again only if that gives nothing.
+    pub fn stands_while(
+        &mut self,
+        due: Option<SystemTime>,
+        poll: impl Fn() -> Option<Standing> + Send + Sync + 'static,
+    ) {
+        self.history.polls.add(due, poll);
     }
 
     /// Whether the resource may take over what another tool made.

@@ -161,13 +161,8 @@ impl Controls {
     pub const OF_REPAIR: [&str; 3] = ["drift", "ignore", "suspend"];
 
     /// Takes the controls out of the spec of a kind that has them there.
-    pub fn take_from(spec: &mut Value) -> Map<String, Value> {
-        let Some(spec) = spec.as_object_mut() else { return Map::new() };
-        FIELDS
-            .iter()
-            .filter_map(|field| spec.remove_entry(*field))
-            .filter(|(_, value)| !value.is_null())
-            .collect()
+    pub fn is_field(name: &str) -> bool {
+        FIELDS.contains(&name)
     }
 
     pub fn read(fields: Map<String, Value>, annotations: &BTreeMap<String, String>) -> Result<Self, Problem> {
@@ -299,10 +294,12 @@ fn field_of(annotation: &str) -> Option<&'static str> {
 mod tests {
     use super::*;
 
-    fn read(mut spec: Value, annotations: &[(&str, &str)]) -> Result<Controls, Problem> {
+    fn read(spec: Value, annotations: &[(&str, &str)]) -> Result<Controls, Problem> {
         let annotations =
             annotations.iter().map(|(key, value)| (format!("parrel.dev/{key}"), (*value).into()));
-        Controls::read(Controls::take_from(&mut spec), &annotations.collect())
+        let mut given: Map<_, _> = serde_json::from_value(spec).unwrap();
+        given.retain(|_, value| !value.is_null());
+        Controls::read(given, &annotations.collect())
     }
 
     #[test]

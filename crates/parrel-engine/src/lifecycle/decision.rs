@@ -36,6 +36,8 @@ pub struct Decided {
     inputs: Option<Digest>,
     /// When the plan will differ, though those stay the same.
     expires: Option<Timestamp>,
+    /// When to ask whether the plan still stands.
+    pub poll: Option<Timestamp>,
     pub retry: Backoff,
     /// The objects whose immutable fields were refused, and that someone has deleted to make way.
     cleared: Vec<ObjectId>,
@@ -72,6 +74,16 @@ impl Decided {
         let lacks_finalizer =
             self.refusal().is_none() && !at.controls.suspend && !at.resource.has_finalizer();
         self.is_outdated(at) || lacks_finalizer || self.retry.is_due(at.now.instant)
+    }
+
+    /// Whether it is due only because its refusal may have ended.
+    pub fn is_only_retried(&self, at: &Situation) -> bool {
+        self.refusal().is_some() && !self.is_outdated(at)
+    }
+
+    /// Notes that a try has met the same refusal.
+    pub fn confirm(&mut self, now: Now) {
+        self.retry.after(self.refusal().and_then(Problem::timed_retry), now.instant);
     }
 
     fn is_outdated(&self, at: &Situation) -> bool {
@@ -114,13 +126,15 @@ impl Decided {
             }
         }
         let retry = if self.is_outdated(at) { Backoff::default() } else { self.retry };
-        let mut next = Self { decision, inputs: Some(at.resource.inputs), expires, retry, cleared };
+        let mut next =
+            Self { decision, inputs: Some(at.resource.inputs), expires, poll: None, retry, cleared };
         next.retry.after(next.refusal().and_then(Problem::timed_retry), at.now.instant);
         next
     }
 
-    pub(super) fn alarms(&self, now: Now) -> [Option<Instant>; 2] {
+    pub(super) fn alarms(&self, now: Now) -> [Option<Instant>; 3] {
         let left = |expires| Duration::try_from(now.time.duration_until(expires)).unwrap_or_default();
-        [self.retry.due(), self.expires.map(|expires| now.instant + left(expires).min(LONGEST_SLEEP))]
+        let alarm = |time| now.instant + left(time).min(LONGEST_SLEEP);
+        [self.retry.due(), self.expires.map(alarm), self.poll.map(alarm)]
     }
 }

@@ -39,8 +39,9 @@ impl Dependencies {
         let mut graph = self.graph.lock();
         let known = graph.nodes.get(&resource.owner).map(|node| node.needs.clone());
         // While they cannot be read, the last that could be stand.
-        let read =
-            || kind.resolve(&resource.id, &kind.controls(&resource.input()).ok()?, &self.kinds.lock()).ok();
+        let read = || {
+            kind.resolve(&resource.id, &kind.controls(&resource.controls()).ok()?, &self.kinds.lock()).ok()
+        };
         let needs =
             (is_new || known.is_none()).then(read).flatten().map(Into::into).or(known).unwrap_or_default();
         let node = Node { is_ready: resource.is_ready, is_installed: resource.has_finalizer(), needs };

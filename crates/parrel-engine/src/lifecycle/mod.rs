@@ -77,6 +77,7 @@ pub struct Timers {
 
 /// What the steps of one pass have found so far.
 #[derive(Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Progress {
     /// What went wrong in bringing the revision about.
     pub problems: Vec<Problem>,
@@ -89,6 +90,8 @@ pub struct Progress {
     pub running_hook: Option<(ObjectId, Unhealthy)>,
     /// The kind has been asked for its plan, and has not answered yet.
     pub is_planning: bool,
+    /// The plan is too large to be made in this pass, so the pass only undoes drift.
+    pub awaits_turn: bool,
     /// The spec has just become a new revision.
     pub has_begun: bool,
     /// The last step that applied objects wrote all that it had to.

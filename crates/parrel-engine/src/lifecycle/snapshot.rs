@@ -6,13 +6,16 @@ use parrel_manifest::{ObjectId, items};
 use serde_json::Value;
 
 use crate::{
-    Api,
+    Api, Problem,
     api::Version,
     digest::Digest,
     kind::{Input, string_map},
     names,
     owner::{Owner, owner_of},
 };
+
+/// The longest spec that is kept in memory, and the longest control that is taken.
+const LONGEST_KEPT: usize = 64 << 10;
 
 /// A resource at one version. Spec and status are kept as text, which is far smaller than a tree.
 #[derive(Clone, Debug)]
@@ -33,7 +36,13 @@ pub struct Snapshot {
     pub account: Option<Box<str>>,
     pub finalizers: Box<[String]>,
     annotations: BTreeMap<String, String>,
-    spec: Box<str>,
+    /// Nothing if the snapshot is [abridged](Self::abridged).
+    spec: Option<Box<str>>,
+    /// The digest of the spec without its controls.
+    pub spec_digest: Digest,
+    /// The part of the spec that has the controls. One that is too long is an empty string here, which none can be.
+    controls: Box<str>,
+    overlong_control: Option<Box<str>>,
     status: Box<str>,
 }
 
@@ -56,7 +65,21 @@ impl Snapshot {
             && items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True");
         let account =
             object["spec"]["serviceAccountName"].as_str().filter(|it| !it.is_empty()).unwrap_or("default");
+        let spec = &object["spec"];
+        let (controls, own): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            spec.as_object().into_iter().flatten().partition(|(name, _)| api.is_control(name));
+        let (overlong, unreadable) =
+            (|value: &Value| value.to_string().len() > LONGEST_KEPT, Value::from(""));
+        let overlong_control =
+            controls.iter().find(|(_, value)| overlong(value)).map(|(name, _)| name.as_str().into());
+        let controls: BTreeMap<_, _> = controls
+            .into_iter()
+            .map(|(name, value)| (name, if overlong(value) { &unreadable } else { value }))
+            .collect();
         Self {
+            spec_digest: Digest::of(&own),
+            controls: serde_json::to_string(&controls).unwrap_or_default().into(),
+            overlong_control,
             is_ready: is_ready && !deleting,
             account: api.is_of_tenants.then(|| format!("system:serviceaccount:{namespace}:{account}").into()),
             owner: owner_of(&id),
@@ -69,9 +92,15 @@ impl Snapshot {
             inputs: Digest::of(&(&object["spec"], &annotations)),
             finalizers,
             annotations,
-            spec: object["spec"].to_string().into(),
+            spec: Some(spec.to_string().into()),
             status: object["status"].to_string().into(),
         }
+    }
+
+    /// Without a long spec, which is read again when it is planned. Any number of tenants can each store 1.5 MB.
+    pub fn abridged(mut self) -> Self {
+        self.spec.take_if(|spec| spec.len() > LONGEST_KEPT);
+        self
     }
 
     /// The later of two views of a resource, with what must be carried forward from the other.
@@ -104,11 +133,28 @@ impl Snapshot {
         self.status()["revision"].as_u64()?.try_into().ok()
     }
 
-    pub fn input(&self) -> Input {
+    /// Nothing if it is abridged.
+    pub fn input(&self) -> Option<Input> {
+        self.spec.as_deref().map(|spec| self.with_spec(spec))
+    }
+
+    /// With no more of the spec than its controls.
+    pub fn controls(&self) -> Input {
+        self.with_spec(&self.controls)
+    }
+
+    /// Why a control cannot be read, if that is for its length.
+    pub fn overlong_control(&self) -> Option<Problem> {
+        let cause = format!("it is longer than the limit of {} KiB", LONGEST_KEPT >> 10);
+        self.overlong_control.as_ref().map(|field| Problem::invalid(&format!("spec.{field}"), cause))
+    }
+
+    fn with_spec(&self, spec: &str) -> Input {
+        parrel_memory::expect_json(spec.as_bytes());
         Input {
             id: self.id.clone(),
             annotations: self.annotations.clone(),
-            spec: serde_json::from_str(&self.spec).unwrap_or_default(),
+            spec: serde_json::from_str(spec).unwrap_or_default(),
         }
     }
 
@@ -118,7 +164,7 @@ impl Snapshot {
 
     /// Whether it may have a `dependsOn`, by a glance.
     pub fn may_depend(&self) -> bool {
-        self.spec.contains("dependsOn")
+        self.controls.contains("dependsOn")
             || self.annotations.keys().any(|key| key.to_lowercase().contains("depends"))
     }
 

@@ -81,7 +81,7 @@ fn gravest(at: &Situation) -> Option<Problem> {
 pub fn is_worth_telling(at: &Situation, is_young: bool) -> bool {
     let is_released = at.resource.deleting && !at.resource.has_finalizer();
     let is_passing = gravest(at).is_none_or(|problem| problem.retry() == Retry::Soon);
-    !(is_released || (at.is_record_in_doubt && is_young && is_passing))
+    !(is_released || at.progress.awaits_turn || (at.is_record_in_doubt && is_young && is_passing))
 }
 
 pub fn summarize(at: &Situation, unready: &[Unready]) -> Summary {

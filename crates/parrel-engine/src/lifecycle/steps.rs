@@ -35,6 +35,8 @@ pub enum State {
 /// What a pass can do. The steps of a resource that is not being deleted are taken in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
+    /// Find out whether the plan still stands, now that its source may have changed.
+    Poll,
     /// Ask the kind for its plan. If that is new, check it and record it as the next revision.
     Plan,
     /// Undo drift while the plan is slow to come.
@@ -126,6 +128,7 @@ pub fn next(last: Option<Step>, at: &Situation) -> Option<Step> {
         {
             return Some(Repair);
         }
+        Some(Plan | Repair) if at.progress.awaits_turn => return None,
         Some(Plan | Repair) if at.progress.is_planning => return Some(Plan),
         // A revision that has arrived succeeds, whatever changes meanwhile or cannot be pruned.
         Some(Supersede) => return Some(Prune),
@@ -136,14 +139,17 @@ pub fn next(last: Option<Step>, at: &Situation) -> Option<Step> {
         _ => last,
     };
     let all = [
-        Plan, AddWitness, Announce, Watch, SkipHooks, Define, PreHooks, Apply, MakeWay, PostHooks, Supersede,
-        Prune, Fail, Restart, Test,
+        Poll, Plan, AddWitness, Announce, Watch, SkipHooks, Define, PreHooks, Apply, MakeWay, PostHooks,
+        Supersede, Prune, Fail, Restart, Test,
     ];
     all.into_iter().find(|step| Some(*step) > after && is_due(*step, at))
 }
 
 fn is_due(step: Step, at: &Situation) -> bool {
     let (state, record) = (at.state(), at.record);
+    if step == Poll {
+        return at.decided.poll.is_some_and(|due| due <= at.now.time);
+    }
     let Some(current) = record.current() else { return step == Plan && at.decided.is_due(at) };
     let pre_hooks = || hooks::unfinished(record, Moment::precedes_revision);
     match step {

@@ -15,6 +15,8 @@ pub enum Wake {
     Health,
     /// Something that its plan asked about.
     Facts,
+    /// Something outside the cluster that its plan read, though perhaps not in the part that was read.
+    Source,
 }
 
 #[derive(Clone)]

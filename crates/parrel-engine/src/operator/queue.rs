@@ -30,6 +30,7 @@ use crate::{
 };
 
 const AFTER_PANIC: Duration = Duration::from_secs(30);
+const GIVE_BACK_PACE: Duration = Duration::from_secs(2);
 /// Passes can be cut off at any point, so this is a courtesy and not a need.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -41,9 +42,18 @@ enum Lane {
     Progress,
     /// The resource or its facts changed, or a retry is due.
     Change,
+    /// Its plan is too large to be made beside others.
+    Large,
 }
 
-const LANES: [Lane; 3] = [Lane::Repair, Lane::Progress, Lane::Change];
+const LANES: [Lane; 4] = [Lane::Repair, Lane::Progress, Lane::Change, Lane::Large];
+
+impl Lane {
+    fn workers(self) -> usize {
+        // One renders at a time, and the others apply what they have rendered.
+        if self == Self::Large { 4 } else { 16 }
+    }
+}
 
 struct Slot {
     kind: usize,
@@ -52,6 +62,7 @@ struct Slot {
     memory: Option<Box<Memory>>,
     wanted: Option<Lane>,
     facts_changed: bool,
+    source_changed: bool,
     timer: Option<Instant>,
     /// It went while a pass was running.
     gone: bool,
@@ -78,6 +89,8 @@ pub struct Queue {
     timers: BTreeSet<(Instant, Owner)>,
     passes: JoinSet<Passed>,
     running: HashMap<task::Id, Running>,
+    /// When to return to the system what passes have freed.
+    give_back: Option<Instant>,
 }
 
 impl Queue {
@@ -86,10 +99,12 @@ impl Queue {
             engine,
             kinds,
             slots: HashMap::new(),
-            lanes: LANES.map(|_| Workers { client: client.separate_lane(), turns: Turns::default() }),
+            lanes: LANES
+                .map(|lane| Workers { client: client.separate_lane(), turns: Turns::new(lane.workers()) }),
             timers: BTreeSet::new(),
             passes: JoinSet::new(),
             running: HashMap::new(),
+            give_back: None,
         }
     }
 
@@ -113,6 +128,10 @@ impl Queue {
                     if let Some((_, owner)) = self.timers.pop_first() {
                         self.want(owner, Lane::Change);
                     }
+                }
+                () = time::sleep_until(self.give_back.unwrap_or_else(Instant::now)), if self.give_back.is_some() => {
+                    self.give_back = None;
+                    parrel_memory::give_back();
                 }
                 else => return,
             }
@@ -144,6 +163,7 @@ impl Queue {
                         memory,
                         wanted: None,
                         facts_changed: false,
+                        source_changed: false,
                         timer: None,
                         gone: false,
                     };
@@ -219,10 +239,11 @@ impl Queue {
     fn wake(&mut self, owner: Owner, wake: Wake) {
         let Some(slot) = self.slots.get_mut(&owner) else { return };
         slot.facts_changed |= wake == Wake::Facts;
+        slot.source_changed |= wake == Wake::Source;
         let lane = match wake {
             Wake::Drift => Lane::Repair,
             Wake::Health => Lane::Progress,
-            Wake::Facts => Lane::Change,
+            Wake::Facts | Wake::Source => Lane::Change,
         };
         self.want(owner, lane);
     }
@@ -259,32 +280,44 @@ impl Queue {
         if std::mem::take(&mut slot.facts_changed) {
             memory.facts_changed();
         }
+        if std::mem::take(&mut slot.source_changed) {
+            memory.source_changed();
+        }
         let client = self.lanes[lane as usize].client.clone();
-        Some(self.passes.spawn(reconcile(self.engine.clone(), client, kind, slot.resource.clone(), memory)))
+        Some(self.passes.spawn(reconcile(
+            self.engine.clone(),
+            client,
+            kind,
+            slot.resource.clone(),
+            memory,
+            lane == Lane::Large,
+        )))
     }
 
     fn finish(&mut self, outcome: Result<(task::Id, Passed), JoinError>) {
         let task = outcome.as_ref().map_or_else(JoinError::id, |(task, _)| *task);
         let Some(Running { owner, lane, tenant, .. }) = self.running.remove(&task) else { return };
         self.lanes[lane as usize].turns.finish(tenant);
+        self.give_back.get_or_insert_with(|| Instant::now() + GIVE_BACK_PACE);
         let Some(slot) = self.slots.get_mut(&owner).filter(|slot| !slot.gone) else {
             self.slots.remove(&owner);
             return;
         };
-        let Passed { memory, resource, again } = outcome.map_or_else(
+        let Passed { memory, resource, again, awaits_turn } = outcome.map_or_else(
             |error| {
                 tracing::error!(resource = %slot.resource.id, %error, "a pass failed");
                 Passed {
                     memory: Box::default(),
                     resource: slot.resource.clone(),
                     again: Some(Instant::now() + AFTER_PANIC),
+                    awaits_turn: false,
                 }
             },
             |(_, passed)| passed,
         );
         slot.memory = Some(memory);
         slot.resource = Snapshot::latest(&slot.resource, &resource);
-        if let Some(lane) = slot.wanted.take() {
+        if let Some(lane) = slot.wanted.take().or(awaits_turn.then_some(Lane::Large)) {
             self.want(owner, lane);
         }
         self.set_timer(owner, again);

@@ -47,11 +47,14 @@ impl Sink for Resources {
     }
 
     fn put(&self, object: Value) {
-        self.tell(News::Seen { kind: self.kind, resource: Arc::new(Snapshot::of(&self.api, &object)) });
+        self.tell(News::Seen {
+            kind: self.kind,
+            resource: Arc::new(Snapshot::of(&self.api, &object).abridged()),
+        });
     }
 
     fn remove(&self, object: Value) {
-        self.tell(News::Gone(Box::new(Snapshot::of(&self.api, &object))));
+        self.tell(News::Gone(Box::new(Snapshot::of(&self.api, &object).abridged())));
     }
 
     fn listed(&self, names: HashSet<Name>, _: Version) {

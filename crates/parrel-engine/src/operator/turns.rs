@@ -4,15 +4,12 @@ use std::collections::{HashMap, VecDeque};
 
 use crate::{digest::Digest, owner::Owner};
 
-const WORKERS: usize = 16;
-/// Some are left for the others, since one namespace's passes may all be slow.
-const WORKERS_PER_TENANT: usize = 12;
-
 /// The digest of a namespace. Cluster-scoped resources count as one.
 pub type Tenant = Digest;
 
 #[derive(Default)]
 pub struct Turns {
+    workers: usize,
     lines: HashMap<Tenant, Line>,
     /// Those for which a resource waits, the next first.
     order: VecDeque<Tenant>,
@@ -27,6 +24,10 @@ struct Line {
 }
 
 impl Turns {
+    pub fn new(workers: usize) -> Self {
+        Self { workers, ..Self::default() }
+    }
+
     pub fn push(&mut self, tenant: Tenant, owner: Owner) {
         let line = self.lines.entry(tenant).or_default();
         if line.waiting.is_empty() {
@@ -38,10 +39,11 @@ impl Turns {
 
     /// The resource whose turn it is, if a worker is free for it. The worker is taken until [`Self::finish`].
     pub fn start(&mut self) -> Option<(Tenant, Owner)> {
-        if self.busy == WORKERS {
+        if self.busy == self.workers {
             return None;
         }
-        let place = self.order.iter().position(|tenant| self.lines[tenant].busy < WORKERS_PER_TENANT)?;
+        // A quarter are left for the others, since one namespace's passes may all be slow.
+        let place = self.order.iter().position(|tenant| self.lines[tenant].busy < self.workers * 3 / 4)?;
         let tenant = self.order.remove(place)?;
         let line = self.lines.get_mut(&tenant)?;
         let owner = line.waiting.pop_front()?;
@@ -72,7 +74,7 @@ mod tests {
     use super::*;
 
     fn flooded(tenants: &[&str]) -> Turns {
-        let mut turns = Turns::default();
+        let mut turns = Turns::new(16);
         for tenant in tenants {
             (0..100).for_each(|number| turns.push(Tenant::of(tenant), Owner::of(&(tenant, number))));
         }
@@ -84,13 +86,13 @@ mod tests {
         let mut turns = flooded(&["a", "b"]);
         let started: Vec<_> = std::iter::from_fn(|| turns.start()).map(|(_, owner)| owner).collect();
         assert_eq!(started[..4], [("a", 0), ("b", 0), ("a", 1), ("b", 1)].map(|it| Owner::of(&it)));
-        assert_eq!((started.len(), turns.unfinished()), (WORKERS, 200));
+        assert_eq!((started.len(), turns.unfinished()), (16, 200));
     }
 
     #[test]
     fn a_flood_that_never_finishes_leaves_a_worker_for_others() {
         let (mut turns, late) = (flooded(&["a"]), (Tenant::of(&"b"), Owner::of(&"late")));
-        assert_eq!(std::iter::from_fn(|| turns.start()).count(), WORKERS_PER_TENANT);
+        assert_eq!(std::iter::from_fn(|| turns.start()).count(), 12);
         turns.push(late.0, late.1);
         assert_eq!([turns.start(), turns.start()], [Some(late), None]);
     }

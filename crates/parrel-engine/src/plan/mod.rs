@@ -44,6 +44,7 @@ pub struct Plan {
     hooks: Vec<(Hook, Object)>,
     namespace: Option<String>,
     converts: bool,
+    pub(crate) may_be_empty: bool,
     adoptions: Vec<(ObjectId, Evidence)>,
     replaceable: Vec<ObjectId>,
     kept: Vec<ObjectId>,
@@ -123,6 +124,12 @@ impl About {
 }
 
 impl Plan {
+    /// Lets the plan have no object, as a chart may with its default values. That is still refused once the resource
+    /// has objects, all of which it would prune.
+    pub fn allow_empty(&mut self) {
+        self.may_be_empty = self.inherited.is_empty();
+    }
+
     /// An empty plan.
     pub fn new() -> Self {
         Self::default()

@@ -109,6 +109,11 @@ impl Planned {
         serde_json::from_str(self.body.get()).unwrap_or_default()
     }
 
+    /// The memory of its [body](Self::body).
+    pub fn weight(&self) -> usize {
+        parrel_memory::weight_of_json(self.body.get().as_bytes())
+    }
+
     /// Takes the other's spec, and keeps its own metadata and its place in the order.
     pub fn take_spec_of(&mut self, other: &Self) {
         let (mut body, spec) = (self.body(), other.body()["spec"].take());

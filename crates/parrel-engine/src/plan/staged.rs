@@ -13,7 +13,14 @@ use super::{
     planned::subject,
     redact::{Masked, Redactor},
 };
-use crate::{Problem, digest::Digest, names, owner::owner_of, problem::Retry};
+use crate::{
+    Problem,
+    budget::{limit_of_a_part, too_large},
+    digest::Digest,
+    names,
+    owner::owner_of,
+    problem::Retry,
+};
 
 pub struct Staged {
     /// In stage order.
@@ -42,9 +49,11 @@ impl Staged {
             inherited,
             masked,
             mut about,
+            may_be_empty,
             ..
         } = plan;
-        if objects.is_empty() && hooks.iter().all(|(hook, _)| hook.moments == [Moment::Test]) {
+        if objects.is_empty() && !may_be_empty && hooks.iter().all(|(hook, _)| hook.moments == [Moment::Test])
+        {
             return Err(Problem::new(
                 "EmptyPlan",
                 "there is no object to install, so nothing is changed or pruned",
@@ -82,13 +91,25 @@ impl Staged {
                 about.moments.push(*moment);
             }
         }
-        Ok(Self { objects, hooks, about, inherited, masked })
+        let whole = Self { objects, hooks, about, inherited, masked };
+        if whole.bytes() > limit_of_a_part() {
+            let most = limit_of_a_part() >> 20;
+            return Err(too_large(format!(
+                "the objects have more than the limit of {most} MiB of JSON in all"
+            )));
+        }
+        Ok(whole)
     }
 
     /// From what [`Self::stored`] gave.
     pub fn restored(stored: Vec<Planned>, about: About) -> Self {
         let (hooks, objects) = stored.into_iter().partition(|planned| planned.hook.is_some());
         Self { objects, hooks, about, inherited: Vec::new(), masked: Masked::default() }
+    }
+
+    /// The length of its objects' text.
+    pub fn bytes(&self) -> usize {
+        self.objects.iter().chain(&self.hooks).map(|planned| planned.body.get().len()).sum()
     }
 
     pub fn stored(&self) -> Vec<&Planned> {
@@ -163,6 +184,12 @@ struct Stager<'a> {
 impl Stager<'_> {
     /// Scopes and normalises an object.
     fn prepare(&mut self, object: &mut Object) -> Result<(), Problem> {
+        if parrel_memory::weight(object.body()) > limit_of_a_part() {
+            let (subject, most) = (subject(&object.id(), object.origin()), limit_of_a_part() >> 20);
+            return Err(too_large(format!(
+                "{subject}: it takes more than the limit of {most} MiB of memory for one object"
+            )));
+        }
         let served = self.kinds.served(object)?;
         self.kinds.drop_refused_nulls(object, &served)?;
         let namespace =

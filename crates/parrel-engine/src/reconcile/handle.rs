@@ -8,7 +8,6 @@ use crate::{
     AnyKind, Problem,
     api::Version,
     cluster::{Client, Detail, Endpoint, Mode, Patch},
-    digest::Digest,
     lifecycle::Snapshot,
     names,
 };
@@ -26,21 +25,25 @@ pub enum Finalizer {
     Release,
 }
 
+pub fn endpoint(kind: &AnyKind, Snapshot { id, .. }: &Snapshot) -> Endpoint {
+    Endpoint::collection(&kind.api().api_version(), &kind.api().plural, id.namespace.as_deref())
+        .join(&id.name)
+}
+
+pub fn outdated() -> Problem {
+    Problem::new("Outdated", "the resource changed meanwhile").retry_soon()
+}
+
 impl Handle {
     fn endpoint(&self) -> Endpoint {
-        let (api, id) = (self.kind.api(), &self.resource.id);
-        Endpoint::collection(&api.api_version(), &api.plural, id.namespace.as_deref()).join(&id.name)
-    }
-
-    /// The digest of the spec without its controls.
-    pub fn spec_digest(&self) -> Digest {
-        Digest::of(&self.kind.own_spec(self.resource.input().spec))
+        endpoint(&self.kind, &self.resource)
     }
 
     /// Takes in the reply to a request for the resource. False if it shows a change that this pass has not acted on;
     /// the watch brings that to the next one.
     fn note(&mut self, object: &Value) -> bool {
-        let seen = Snapshot::latest(&self.resource, &Arc::new(Snapshot::of(self.kind.api(), object)));
+        let seen =
+            Snapshot::latest(&self.resource, &Arc::new(Snapshot::of(self.kind.api(), object).abridged()));
         let is_unchanged = seen.asks_the_same_as(&self.resource);
         if is_unchanged {
             self.resource = seen;
@@ -84,7 +87,7 @@ impl Handle {
                 _ => break,
             }
         }
-        Err(Problem::new("Outdated", "the resource changed meanwhile").retry_soon())
+        Err(outdated())
     }
 
     pub async fn write_status(&mut self, status: &Value) -> Result<(), Problem> {

@@ -6,6 +6,7 @@ mod events;
 mod handle;
 mod hooks;
 mod last_words;
+mod obstacle;
 mod planner;
 mod pods;
 mod preflight;
@@ -27,22 +28,24 @@ use std::{sync::Arc, time::Instant};
 use handle::{Finalizer, Handle};
 use hooks::HookRunner;
 use jiff::Timestamp;
-use planner::Planning;
+use obstacle::Obstacle;
+use planner::{Asked, Planning};
 pub use planner::{Attempt, Planner};
 use pods::PodWatches;
 pub use prune::stays;
 use repairs::Repairs;
 use report::Reporter;
+use revise::Remains;
 use rollout::Rollout;
 
 use crate::{
-    AnyKind, Moment, Problem,
+    AnyKind, Cause, Moment, Problem,
     apply::{Access, Applier},
     cluster::Client,
     digest::Digest,
     engine::Engine,
     journal::Journal,
-    kind::{Controls, Drift},
+    kind::{Controls, Drift, Polls},
     lifecycle::{
         self, Decided, Decision, Event, Now, Observed, Progress, Situation, Snapshot, State, Step, Timers,
         failure, obstruction, patience, status,
@@ -63,6 +66,10 @@ pub struct Memory {
     decided: Decided,
     /// The watches for new answers to what the last plan asked.
     questions: world::Questions,
+    polls: Polls,
+    obstacle: Option<Box<Obstacle>>,
+    /// The plan that is due has proved too large to be made beside others.
+    awaits_turn: bool,
     watches: Watches,
     pods: PodWatches,
     timers: Timers,
@@ -83,6 +90,10 @@ impl Memory {
     pub fn facts_changed(&mut self) {
         self.decided.expire();
     }
+
+    pub fn source_changed(&mut self) {
+        self.decided.poll = Some(Timestamp::MIN);
+    }
 }
 
 pub struct Passed {
@@ -91,6 +102,8 @@ pub struct Passed {
     pub resource: Arc<Snapshot>,
     /// When to look again if nothing wakes the resource before.
     pub again: Option<tokio::time::Instant>,
+    /// It needs a pass in which it may make a large plan.
+    pub awaits_turn: bool,
 }
 
 /// What nearly every step works with.
@@ -107,6 +120,7 @@ struct Pass {
     memory: Box<Memory>,
     progress: Progress,
     planning: Option<Planning>,
+    may_be_large: bool,
     /// The objects that a new revision is about to create.
     reservation: Option<Reservation>,
 }
@@ -117,8 +131,9 @@ pub async fn reconcile(
     kind: AnyKind,
     resource: Arc<Snapshot>,
     mut memory: Box<Memory>,
+    may_be_large: bool,
 ) -> Passed {
-    let began = now();
+    let (began, client) = (now(), client.counting());
     if memory.uid != resource.uid {
         *memory = Memory { uid: resource.uid.clone(), ..Memory::default() };
     }
@@ -126,12 +141,13 @@ pub async fn reconcile(
     access.act_as(resource.account.as_deref());
     let journal = memory.journal.take().unwrap_or_else(|| Journal::new(&resource.id));
     let (handle, progress) = (Handle { client, kind, resource }, Progress::default());
-    let mut pass = Pass { access, handle, journal, memory, progress, planning: None, reservation: None };
+    let mut pass =
+        Pass { access, handle, journal, memory, progress, planning: None, may_be_large, reservation: None };
     let again = Box::pin(pass.run(began)).await.map(Into::into);
-    let Pass { handle, journal, mut memory, .. } = pass;
+    let Pass { handle, journal, mut memory, progress, .. } = pass;
     handle.client.metrics().count_reconcile(handle.kind.api().kind(), began.instant.elapsed());
     memory.journal = Some(journal).filter(|journal| !journal.is_in_doubt());
-    Passed { memory, resource: handle.resource, again }
+    Passed { memory, resource: handle.resource, again, awaits_turn: progress.awaits_turn }
 }
 
 fn now() -> Now {
@@ -157,6 +173,10 @@ impl Pass {
             self.progress.problems.push(problem);
         }
         self.memory.retry.after(self.progress.problems.iter().map(Problem::retry).min(), Instant::now());
+        let (requests, is_stalled) =
+            (self.handle.client.requests(), self.situation().state() == State::Failed);
+        self.memory.retry.slow_down(began.instant, requests, is_stalled);
+        self.memory.decided.retry.slow_down(began.instant, requests, false);
         // What ended the wait for a hook may have come too late for the step that plans.
         if self.memory.decided.awaits_hook() && self.memory.decided.is_due(&self.situation()) {
             self.progress.look_again_at(Instant::now());
@@ -224,6 +244,7 @@ impl Pass {
         let Memory { controls, decided, watches, pods, timers, repairs, restarted, .. } = &mut **memory;
         let mut work = Work { journal, applier: Applier { access, controls, watches }, progress };
         match step {
+            Step::Poll => self.poll().await,
             Step::Plan => Box::pin(self.plan()).await,
             Step::Repair => {
                 rollout::watch(work.journal, work.applier).await;
@@ -266,7 +287,7 @@ impl Pass {
                 *decided = Decided::default();
                 uninstall::release_defined(handle, journal).await?;
                 // A deletion policy that cannot be read may have meant `Orphan`, so it must be put right first.
-                *controls = handle.kind.controls(&handle.resource.input())?;
+                *controls = handle.kind.controls(&handle.resource.controls())?;
                 progress.deletion = uninstall::examine(handle, access, journal, controls).await?;
                 progress.lingering = access.engine.dependencies.installed_dependants(&access.resource);
             }
@@ -282,42 +303,87 @@ impl Pass {
         Ok(())
     }
 
+    async fn poll(&mut self) {
+        let Memory { decided, polls, .. } = &mut *self.memory;
+        decided.poll = None;
+        let Some(standing) = planner::poll(polls, &self.access.engine).await else { return decided.expire() };
+        decided.poll = standing.until;
+        if matches!(decided.decision, Decision::Accepted) && self.journal.rejected.is_none() {
+            self.journal.renote(standing);
+        }
+    }
+
     /// Waits a moment for the plan, and decides if it has come. What goes wrong is the decision's refusal.
     async fn plan(&mut self) {
-        let planning = match self.planning.take() {
-            Some(planning) => Ok(Some(planning)),
-            None => self.read_controls().map(|()| {
-                let Self { access, handle: Handle { kind, resource, .. }, journal, memory, .. } = &*self;
-                let planner = || Planner::new(access, kind, resource, journal, &memory.controls);
-                (!memory.controls.suspend).then(|| Planning::start(planner()))
-            }),
-        };
-        let (decision, expires) = match planning {
-            Err(problem) => (Decision::Refused(problem), None),
-            Ok(None) => (Decision::Accepted, None),
+        if self.planning.is_none() && self.is_refused_as_before().await {
+            return self.memory.decided.confirm(now());
+        }
+        let outcome = match self.planning.take().map_or_else(|| self.start_planning(), |it| Ok(Some(it))) {
+            Err(problem) => (Decision::Refused(problem), Asked::default()),
+            Ok(None) => (Decision::Accepted, Asked::default()),
             Ok(Some(mut planning)) => {
                 let Some(attempt) = planning.wait_a_moment().await else {
                     (self.planning, self.progress.is_planning) = (Some(planning), true);
                     return;
                 };
-                let Memory { controls, watches, questions, .. } = &mut *self.memory;
-                let applier = Applier { access: &self.access, controls, watches };
-                let mut work = Work { journal: &mut self.journal, applier, progress: &mut self.progress };
-                let (planner, reservation) = (&planning.planner, &mut self.reservation);
-                let decision =
-                    revise::revise(&mut work, &mut self.handle, planner, attempt, reservation).await;
-                let asked = planner.take_asked();
-                *questions = asked.questions;
-                (decision.unwrap_or_else(Decision::Refused), asked.expires)
+                (self.decide(&planning.planner, attempt).await, planning.planner.take_asked())
             }
         };
+        let (decision, Asked { questions, expires, polls }) = outcome;
+        self.memory.awaits_turn =
+            matches!(&decision, Decision::Refused(it) if *it.cause() == Cause::AwaitsTurn);
+        if self.memory.awaits_turn {
+            (self.progress.is_planning, self.progress.awaits_turn) = (true, true);
+            return;
+        }
         self.memory.decided = self.memory.decided.followed_by(decision, expires, &self.situation());
+        (self.memory.decided.poll, self.memory.polls) = (polls.due, polls);
+        self.memory.questions = questions;
+    }
+
+    async fn is_refused_as_before(&mut self) -> bool {
+        let is_only_retried = self.memory.decided.is_only_retried(&self.situation());
+        let Memory { controls, watches, obstacle, .. } = &mut *self.memory;
+        let Some(known) = obstacle.take().filter(|_| is_only_retried) else { return false };
+        let stands = known.stands(&self.journal, Applier { access: &self.access, controls, watches }).await;
+        *obstacle = stands.then_some(known);
+        stands
+    }
+
+    /// Nothing if the resource is suspended.
+    fn start_planning(&mut self) -> Result<Option<Planning>, Problem> {
+        self.read_controls()?;
+        let Self { access, handle: Handle { kind, resource, .. }, journal, memory, may_be_large, .. } =
+            &*self;
+        if memory.controls.suspend {
+            return Ok(None);
+        } else if memory.awaits_turn && !may_be_large {
+            return Err(crate::budget::awaits_turn());
+        }
+        Ok(Some(Planning::start(Planner::new(
+            access,
+            kind,
+            resource,
+            journal,
+            &memory.controls,
+            *may_be_large,
+        ))))
+    }
+
+    async fn decide(&mut self, planner: &Arc<Planner>, attempt: Result<Attempt, Problem>) -> Decision {
+        let (Memory { controls, watches, obstacle, .. }, mut remains) =
+            (&mut *self.memory, Remains::default());
+        let applier = Applier { access: &self.access, controls, watches };
+        let mut work = Work { journal: &mut self.journal, applier, progress: &mut self.progress };
+        let decision = revise::revise(&mut work, &mut self.handle, planner, attempt, &mut remains).await;
+        (self.reservation, *obstacle) = (remains.reservation, remains.obstacle);
+        decision.unwrap_or_else(Decision::Refused)
     }
 
     /// A control that cannot be read stalls the resource. Repair goes on, with the value that the control last had.
     fn read_controls(&mut self) -> Result<(), Problem> {
         let (Handle { kind, resource, .. }, memory) = (&self.handle, &mut *self.memory);
-        let input = resource.input();
+        let input = resource.controls();
         let (given, problem) = kind.given_controls(&input, &self.journal.controls);
         let controls = Controls::of(given.clone(), &input.annotations)?;
         self.journal.set_controls(given);
@@ -334,7 +400,7 @@ impl Pass {
         }
         memory.timers.rollout.take_if(|_| controls.timeout() != memory.controls.timeout());
         memory.controls = controls;
-        problem.map_or(Ok(()), Err)
+        resource.overlong_control().or(problem).map_or(Ok(()), Err)
     }
 
     async fn succeed(&mut self) -> Result<(), Problem> {
@@ -382,9 +448,7 @@ impl Pass {
         let since = timers.rollout.filter(|_| !is_stopped).unwrap_or_else(Instant::now);
         timers.rollout = state.is_timed().then_some(since);
         timers.hook.take_if(|_| state == State::Suspended);
-        if !needs_plan {
-            self.journal.release_plan();
-        }
+        self.journal.release_plan(needs_plan, &self.access.engine.budget);
         if !self.journal.is_in_doubt() {
             self.memory.watches.retain(&self.journal.inventory.iter().map(Entry::id));
         }

@@ -9,14 +9,17 @@ use parrel_manifest::Object;
 use tokio::{runtime::Handle, task, time};
 
 use super::{
+    handle::{endpoint, outdated},
     preflight,
     world::{LiveWorld, Questions},
 };
 use crate::{
-    AnyKind, Occasion, Problem,
+    AnyKind, Occasion, Problem, Standing,
     apply::{Access, Applier},
+    cluster::{Client, Detail},
     digest::Digest,
-    kind::{Controls, History, Input},
+    engine::Engine,
+    kind::{Controls, History, Input, Polls},
     lifecycle::{
         Snapshot,
         arrival::{Arrival, Findings, Precedents},
@@ -43,7 +46,11 @@ pub struct Attempt {
 /// slow, and a panic in it costs only this resource.
 pub struct Planner {
     kind: AnyKind,
-    input: Input,
+    resource: Arc<Snapshot>,
+    /// It has the operator's rights.
+    client: Client,
+    /// It may take all the memory that one render may, and so waits for any other that does.
+    is_large: bool,
     controls: Controls,
     history: History,
     precedents: Precedents,
@@ -56,6 +63,7 @@ pub struct Planner {
 pub struct Asked {
     pub questions: Questions,
     pub expires: Option<Timestamp>,
+    pub polls: Polls,
 }
 
 /// A plan that is being made.
@@ -79,9 +87,10 @@ impl Planner {
     pub fn new(
         access: &Access,
         kind: &AnyKind,
-        resource: &Snapshot,
+        resource: &Arc<Snapshot>,
         record: &Record,
         controls: &Controls,
+        is_large: bool,
     ) -> Self {
         let history = History {
             occasion: Arrival::new(record, resource, controls).occasion(),
@@ -89,6 +98,7 @@ impl Planner {
             notes: record.current().map(|current| current.about.notes.clone()).unwrap_or_default(),
             reached_notes: record.last_healthy().map(|it| it.about.notes.clone()).unwrap_or_default(),
             timeout: controls.timeout(),
+            has_objects: record.inventory.iter().any(|entry| !entry.id().is("", "Namespace")),
             remembered: record.remembered.clone(),
             is_healthy: record.current().map(Revision::is_healthy),
             earlier_memos: record.memos().clone(),
@@ -102,11 +112,12 @@ impl Planner {
             questions: Mutex::default(),
             given: None,
         };
-        let (kind, input, controls) = (kind.clone(), resource.input(), controls.clone());
         Self {
-            kind,
-            input,
-            controls,
+            kind: kind.clone(),
+            resource: resource.clone(),
+            client: access.operator.clone(),
+            is_large,
+            controls: controls.clone(),
             history,
             precedents: Precedents::of(record),
             world,
@@ -127,20 +138,20 @@ impl Planner {
     /// A plan that holds its revision's number, the time or random values would differ each time. So it is made as
     /// the rejected plan, the current one and the one that awaits approval were, and anew only if it is none of them.
     pub async fn attempt(self: Arc<Self>) -> Result<Attempt, Problem> {
-        on_own_thread(move || {
-            for Draft { occasion, memos } in &self.precedents.drafts {
+        self.on_own_thread(|planner, input| {
+            for Draft { occasion, memos } in &planner.precedents.drafts {
                 let Some(occasion) = occasion else { continue };
-                let attempt = match self.plan(*occasion, Some(memos)) {
+                let attempt = match planner.plan(input, *occasion, Some(memos)) {
                     // The kind has no way to repeat it, or a chart refuses on install what it allows on upgrade.
                     Err(problem) if problem.retry() == Retry::Never => continue,
                     outcome => outcome?,
                 };
-                let is_known = self.precedents.include(attempt.staged.digest(), attempt.digest);
+                let is_known = planner.precedents.include(attempt.staged.digest(), attempt.digest);
                 if is_known || attempt.staged.about.occasion.is_none() {
                     return Ok(attempt);
                 }
             }
-            self.plan(self.history.occasion, None)
+            planner.plan(input, planner.history.occasion, None)
         })
         .await
     }
@@ -162,8 +173,8 @@ impl Planner {
         if !is_misjudged {
             return Ok(findings);
         }
-        let (planner, upgrade) = (self.clone(), Occasion::new(arrival.next_number(), true));
-        match on_own_thread(move || planner.plan(upgrade, None)).await {
+        let upgrade = Occasion::new(arrival.next_number(), true);
+        match self.clone().on_own_thread(move |planner, input| planner.plan(input, upgrade, None)).await {
             // Too little is left for the chart to upgrade.
             Err(problem) if problem.retry() == Retry::Never => return Ok(findings),
             upgrade => *attempt = upgrade?,
@@ -172,24 +183,53 @@ impl Planner {
     }
 
     /// `repeated` are the memos of the plan that this one is to repeat.
-    fn plan(&self, occasion: Occasion, repeated: Option<&Memos>) -> Result<Attempt, Problem> {
+    fn plan(&self, input: &Input, occasion: Occasion, repeated: Option<&Memos>) -> Result<Attempt, Problem> {
         let mut history = History { occasion, repeats: repeated.is_some(), ..self.history.clone() };
         if let Some(memos) = repeated {
             history.earlier_memos = memos.clone();
         }
-        let staged = self.kind.stage(self.input.clone(), &self.world, &mut history);
+        // The copy is made where nothing could stop it.
+        parrel_memory::expect(2 * parrel_memory::weight(&input.spec));
+        self.client.metrics().count_plan(self.kind.api().kind());
+        let staged = self.kind.stage(input.clone(), &self.world, &mut history);
         let questions = std::mem::take(&mut *self.world.questions.lock());
-        *self.asked.lock() = Asked { questions, expires: history.expires };
-        let (staged, spec) = (staged?, self.kind.own_spec(self.input.spec.clone()));
+        *self.asked.lock() = Asked { questions, expires: history.expires, polls: history.polls };
+        let (staged, spec) = (staged?, self.kind.own_spec(input.spec.clone()));
         let digest = Digest::of(&(staged.digest(), spec, &self.controls));
         Ok(Attempt { staged, remembered: history.remembered, digest, is_repeat: repeated.is_some() })
     }
+
+    /// It blocks, since a long spec is read again.
+    fn input(&self) -> Result<Input, Problem> {
+        parrel_memory::working_on("spec");
+        if let Some(input) = self.resource.input() {
+            return Ok(input);
+        }
+        let live = self
+            .world
+            .runtime
+            .block_on(self.client.get(&endpoint(&self.kind, &self.resource), Detail::Whole));
+        let live = live.map_err(|error| error.problem(&self.resource.id))?;
+        let live = live
+            .map(|live| Snapshot::of(self.kind.api(), &live))
+            .filter(|it| it.inputs == self.resource.inputs);
+        live.and_then(|it| it.input()).ok_or_else(outdated)
+    }
+
+    async fn on_own_thread(
+        self: Arc<Self>,
+        plan: impl FnOnce(&Self, &Input) -> Result<Attempt, Problem> + Send + 'static,
+    ) -> Result<Attempt, Problem> {
+        let within_budget =
+            move || self.world.engine.budget.render(self.is_large, || plan(&self, &self.input()?));
+        let panicked =
+            |_| Problem::new("InternalError", "the kind's code panicked; the operator's log has the place");
+        task::spawn_blocking(within_budget).await.map_err(panicked)?
+    }
 }
 
-async fn on_own_thread(
-    plan: impl FnOnce() -> Result<Attempt, Problem> + Send + 'static,
-) -> Result<Attempt, Problem> {
-    let panicked =
-        |_| Problem::new("InternalError", "the kind's code panicked; the operator's log has the place");
-    task::spawn_blocking(plan).await.map_err(panicked)?
+/// Asks on a thread of its own. Nothing if the plan must be made again.
+pub async fn poll(polls: &Polls, engine: &Arc<Engine>) -> Option<Standing> {
+    let (polls, engine) = (polls.clone(), engine.clone());
+    task::spawn_blocking(move || engine.budget.render(false, || Ok(polls.ask()))).await.ok()?.ok()?
 }

@@ -84,15 +84,19 @@ async fn check_object(
     match (crd, namespace) {
         (Some(Finding::Absent), _) => Ok(Finding::Unchecked),
         // In another namespace, only what is wrong with the object itself counts.
-        (_, Some(Finding::Absent)) => match applier.rehearse_elsewhere(planned).await {
-            Err(error) if !error.is_invalid() && !error.is_overload() => Ok(Finding::Unchecked),
-            outcome => outcome.map(|()| Finding::Absent).map_err(Refusal::Server),
-        },
+        (_, Some(Finding::Absent)) => {
+            let _claim = applier.claim(planned).await;
+            match applier.rehearse_elsewhere(planned).await {
+                Err(error) if !error.is_invalid() && !error.is_overload() => Ok(Finding::Unchecked),
+                outcome => outcome.map(|()| Finding::Absent).map_err(Refusal::Server),
+            }
+        }
         _ => applier.check(desired).await,
     }
 }
 
 async fn check_hook(hook: &Planned, applier: Applier<'_>) -> Result<(), Refusal> {
+    let _claim = applier.claim(hook).await;
     match applier.rehearse_creation(&hook.target, hook.body()).await {
         Err(error) if error.is_missing_namespace() => applier.rehearse_elsewhere(hook).await?,
         Err(error) if error.is_conflict() => {
@@ -127,6 +131,7 @@ impl Revision<'_> {
         applier: Applier<'_>,
     ) -> Result<Option<Finding>, Refusal> {
         let (planned, target) = (desired.planned, &desired.planned.target);
+        let _claim = applier.claim(planned).await;
         let is_own_webhook = |name| self.staged.registration_of(name).is_some();
         let cure = match refusal {
             Refusal::Server(error) if error.unreachable_webhook().is_some_and(is_own_webhook) => {

@@ -5,7 +5,9 @@ use std::{collections::HashSet, sync::Arc};
 use super::{
     Attempt, Planner, Work,
     handle::{Finalizer, Handle},
-    hooks, observed, rollback, rollout, witness,
+    hooks, observed,
+    obstacle::Obstacle,
+    rollback, rollout, witness,
 };
 use crate::{
     Cause, Problem,
@@ -21,15 +23,28 @@ use crate::{
     reservations::Reservation,
 };
 
-/// If a revision begins, `reservation` gets the objects that it will create.
+/// What deciding leaves for later.
+#[derive(Default)]
+pub struct Remains {
+    /// If a revision begins, the objects that it will create.
+    pub reservation: Option<Reservation>,
+    /// If the check refuses the plan, an object to try again.
+    pub obstacle: Option<Box<Obstacle>>,
+}
+
 pub async fn revise(
     work: &mut Work<'_>,
     handle: &mut Handle,
     planner: &Arc<Planner>,
     attempt: Result<Attempt, Problem>,
-    reservation: &mut Option<Reservation>,
+    remains: &mut Remains,
 ) -> Result<Decision, Problem> {
     let (access, controls) = (work.applier.access, work.applier.controls);
+    match &attempt {
+        Ok(attempt) => access.make_room(attempt.staged.bytes()).await,
+        Err(problem) if *problem.cause() == Cause::AwaitsTurn => return Err(problem.clone()),
+        Err(_) => {}
+    }
     if rollback::on_request(work.journal, work.applier, handle, attempt.as_ref().ok()).await? {
         return Ok(Decision::Accepted);
     }
@@ -48,7 +63,7 @@ pub async fn revise(
     match Precedents::of(journal).novelty(attempt.staged.digest(), attempt.digest) {
         Novelty::New => {
             dependencies?;
-            return start(work, handle, planner, attempt, reservation).await;
+            return start(work, handle, planner, attempt, remains).await;
         }
         Novelty::Current => journal.refresh(attempt.staged, attempt.digest, access).await?,
         Novelty::Rejected => {}
@@ -64,13 +79,15 @@ async fn start(
     handle: &mut Handle,
     planner: &Arc<Planner>,
     mut attempt: Attempt,
-    reservation: &mut Option<Reservation>,
+    remains: &mut Remains,
 ) -> Result<Decision, Problem> {
-    let (access, spec) = (applier.access, handle.spec_digest());
+    let (access, spec) = (applier.access, handle.resource.spec_digest);
     let arrival = Arrival::new(journal, &handle.resource, applier.controls);
     let reserved = reserve(&attempt.staged, journal, access);
     // A lasting refusal goes first, or two resources that are both refused would take turns in status.
-    let findings = Box::pin(planner.check(&mut attempt, *applier, arrival)).await?;
+    let findings = Box::pin(planner.check(&mut attempt, *applier, arrival)).await;
+    let findings =
+        findings.inspect_err(|refusal| remains.obstacle = Obstacle::of(refusal, &attempt.staged))?;
     let reserved = reserved?;
     handle.set_finalizer(Finalizer::Hold).await?;
 
@@ -90,7 +107,7 @@ async fn start(
     journal.begin(staged, Origin { number, attempt: digest, spec, restores: None, moments });
     journal.note_findings(&findings, has_run, observed(*applier));
     journal.save(access).await?;
-    (*reservation, progress.has_begun) = (Some(reserved), true);
+    (remains.reservation, progress.has_begun) = (Some(reserved), true);
     Ok(Decision::Accepted)
 }
 

@@ -106,7 +106,7 @@ async fn go_back(
     let origin = Origin {
         number: Arrival::new(journal, &handle.resource, applier.controls).next_number(),
         attempt: rejection.attempt,
-        spec: handle.spec_digest(),
+        spec: handle.resource.spec_digest,
         restores: Some(good),
         moments: MOMENTS,
     };

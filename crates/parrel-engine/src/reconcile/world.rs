@@ -72,10 +72,14 @@ impl LiveWorld {
         collection: &Endpoint,
         query: &Query,
     ) -> Result<Vec<Object>, ApiError> {
-        let mut objects = Vec::new();
+        parrel_memory::working_on(&format!("the list of each {kind}"));
+        let (mut objects, mut weight) = (Vec::new(), 0);
         // The items of a list of Kubernetes' own kinds do not say what they are.
         let complete = |mut object: Value| {
             (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+            // The buffers that the reply came in are freed on this thread, and would hide as much from the count.
+            weight += parrel_memory::weight(&object);
+            parrel_memory::expect(weight);
             objects.extend(Object::new(object));
         };
         self.runtime.block_on(self.client.list(collection, query, Detail::Whole, complete))?;
@@ -184,7 +188,8 @@ impl World for LiveWorld {
 
     fn replan(&self) -> Option<Replan> {
         let (waker, owner) = (self.engine.observer.waker(), self.owner);
-        self.given.is_none().then(|| Replan { wake: Arc::new(move || waker.wake(owner, Wake::Facts)), owner })
+        let wake = move |may_stand| waker.wake(owner, if may_stand { Wake::Source } else { Wake::Facts });
+        self.given.is_none().then(|| Replan { wake: Arc::new(wake), owner })
     }
 
     fn version(&self) -> Result<Option<String>, Problem> {

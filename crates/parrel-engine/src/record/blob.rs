@@ -1,6 +1,6 @@
 //! Compressed JSON, whole or in parts that each fit a Secret.
 
-use std::io::{Read, Write};
+use std::io::{BufWriter, Read};
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -35,7 +35,7 @@ impl Packed {
     fn new(value: &impl Serialize, most_in_head: usize) -> Self {
         // Neither our types nor a Vec can fail here. If they did, the digest would be of bytes that do not unpack.
         let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-        let _ = encoder.write_all(&serde_json::to_vec(value).unwrap_or_default());
+        let _ = serde_json::to_writer(BufWriter::with_capacity(32 << 10, &mut encoder), value);
         let bytes = encoder.finish().unwrap_or_default();
         let parts = if bytes.len() <= most_in_head { 0 } else { bytes.len().div_ceil(PART) };
         Self { blob: Blob { digest: Digest::of_bytes(&bytes), parts }, bytes }
@@ -44,6 +44,11 @@ impl Packed {
     pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
         self.bytes.chunks(PART).take(self.blob.parts)
     }
+}
+
+/// The length of the JSON, by gzip's trailer.
+pub fn unpacked_length(bytes: &[u8]) -> usize {
+    bytes.last_chunk().map_or(0, |length| u32::from_le_bytes(*length) as usize)
 }
 
 pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {

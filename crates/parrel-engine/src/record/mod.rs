@@ -8,7 +8,7 @@ mod hooks;
 
 use std::collections::BTreeMap;
 
-pub use blob::{Blob, Packed, unpack};
+pub use blob::{Blob, Packed, unpack, unpacked_length};
 pub use hooks::{HookPhase, HookRun};
 use jiff::Timestamp;
 use parrel_manifest::ObjectId;

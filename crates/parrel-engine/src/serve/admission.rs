@@ -14,6 +14,8 @@ use crate::{AnyKind, metrics::Metrics, problem::shorten};
 
 /// Room for two versions of the largest object that the API server takes.
 const LARGEST_REVIEW: usize = 7 << 20;
+/// As a tree, which can take ninety times the memory of the text.
+const HEAVIEST_REVIEW: usize = 8 << 20;
 const AT_ONCE: usize = 4;
 const BODY_WITHIN: Duration = Duration::from_secs(5);
 
@@ -21,6 +23,16 @@ pub struct Admission {
     kinds: Vec<AnyKind>,
     metrics: Arc<Metrics>,
     turns: Semaphore,
+}
+
+#[derive(serde::Deserialize)]
+struct Envelope {
+    request: Identity,
+}
+
+#[derive(serde::Deserialize)]
+struct Identity {
+    uid: String,
 }
 
 type Judge = fn(&Admission, &AnyKind, &Value, &Value) -> Value;
@@ -51,7 +63,12 @@ impl Admission {
     }
 
     fn review(&self, body: &[u8], judge: Judge) -> Option<Value> {
-        let review: Value = serde_json::from_slice(body).ok()?;
+        let review: Value = if parrel_memory::weight_of_json(body) > HEAVIEST_REVIEW {
+            // It passes unread. The plan makes the same checks, in its turn.
+            json!({"request": {"uid": serde_json::from_slice::<Envelope>(body).ok()?.request.uid}})
+        } else {
+            serde_json::from_slice(body).ok()?
+        };
         let request = &review["request"];
         let (uid, new, of_type) = (request["uid"].as_str()?, &request["object"], &request["kind"]);
         let kind = self

@@ -161,7 +161,7 @@ impl<'a> Layers<'a, '_> {
         if self.depth >= MOST_REMOTE_LAYERS {
             return fail(format_args!("remote bases nest more than {MOST_REMOTE_LAYERS} deep")).at(source);
         }
-        let package = Package::of_files(place.fetch(&location).at(source)?);
+        let package = place.fetch(&location).at(source)?;
         let directory = package.top(Path::new(&inner), Path::new(&shown(path))).at(source)?;
         let mut remote = Layers {
             package: &package,
@@ -178,6 +178,7 @@ impl<'a> Layers<'a, '_> {
 
     fn add_file(&self, (file, bytes): (Entry, Vec<u8>), gathered: &mut Gathered) -> Result<()> {
         let (name, origin) = (file.to_string(), provenance::of_file(&file));
+        parrel_memory::working_on(&name);
         for mut resource in resource::from_nodes(&name, resource::read_nodes(&name, &bytes)?)? {
             self.workshop.admit(&mut resource, &origin)?;
             gathered.resources.push(resource);

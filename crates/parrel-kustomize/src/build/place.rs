@@ -42,19 +42,22 @@ impl Place<'_> {
         }
     }
 
-    pub fn fetch(&self, location: &RemoteSource) -> Result<Vec<(String, Vec<u8>)>> {
+    pub fn fetch(&self, location: &RemoteSource) -> Result<Package<'static>> {
         let Some(download) = self.download else {
             return fail("nothing may be downloaded here").at(location);
         };
-        let files = download(location).map_err(crate::Error::new)?;
-        self.workshop.budget.grow(files.iter().map(|(_, bytes)| bytes.len()).sum())?;
-        Ok(files)
+        download(location).map_err(crate::Error::new)
+    }
+
+    /// All the files at a location.
+    pub fn fetch_all(&self, location: &RemoteSource) -> Result<Vec<(String, Vec<u8>)>> {
+        let package = self.fetch(location)?;
+        package.read_all(&package.top(Path::new(""), Path::new(""))?, &self.workshop.budget).at(location)
     }
 
     pub fn read(&self, path: &str) -> Result<(Entry, Vec<u8>)> {
         if let Some(Remote::File(location)) = self.remote(path)? {
-            let bytes = self.fetch(&location)?.pop().unwrap_or_default().1;
-            self.workshop.budget.read(bytes.len())?;
+            let bytes = self.fetch_all(&location)?.pop().unwrap_or_default().1;
             return Ok((Entry::at_url(&shown(path)), bytes));
         }
         let file = self.need(path)?;

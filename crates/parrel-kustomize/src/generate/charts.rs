@@ -157,7 +157,7 @@ impl ChartSpec {
                 let location =
                     RemoteSource::Chart { repo: repo.clone(), name: name.clone(), version: version.clone() };
                 let within = |(path, bytes): (String, _)| Some((path.split_once('/')?.1.into(), bytes));
-                Ok(place.fetch(&location)?.into_iter().filter_map(within).collect())
+                Ok(place.fetch_all(&location)?.into_iter().filter_map(within).collect())
             }
         }
     }

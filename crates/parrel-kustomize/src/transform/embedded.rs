@@ -21,6 +21,7 @@ pub fn edit(text: &mut String, edit: impl FnOnce(&mut Node) -> Result<usize>) ->
     let mut after = before.clone();
     let count = edit(&mut after)?;
     let trimmed = text.trim();
+    parrel_memory::expect_json(trimmed.as_bytes());
     *text = if trimmed.starts_with(['{', '[']) && serde_json::from_str::<Value>(trimmed).is_ok() {
         go_json::write(&after.into(), trimmed.contains('\n'))
     } else {

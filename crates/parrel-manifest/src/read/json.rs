@@ -19,6 +19,9 @@ pub(super) struct Prefix {
 pub(super) fn read_prefix(text: &str) -> Prefix {
     let mut prefix = Prefix { documents: Vec::new(), length: 0, fault: None };
     let mut lines = Lines { text, offset: 0, line: 1 };
+    if text.trim_ascii_start().starts_with('{') {
+        parrel_memory::expect_json(text.as_bytes());
+    }
     let mut stream = Deserializer::from_str(text).into_iter::<Value>();
     loop {
         let rest = text[prefix.length..].trim_ascii_start();

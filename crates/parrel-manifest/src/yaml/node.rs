@@ -135,7 +135,7 @@ impl Node {
             Self::List(items) => items.iter().map(|item| (0, item)).fold((own, 1), with),
             Self::Map(fields) => {
                 let entries = fields.iter().map(|(key, child)| (size_of::<String>() + key.len(), child));
-                entries.fold((own + super::tree::MAPPING_OVERHEAD, 1), with)
+                entries.fold((own + parrel_memory::MAPPING_WEIGHT, 1), with)
             }
         }
     }

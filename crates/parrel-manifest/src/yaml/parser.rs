@@ -10,7 +10,6 @@ use super::MAX_DEPTH;
 use super::error::{Error, Problem};
 use super::event::{Event, Properties, Scalar, Sink};
 use super::scanner::{self, Mark, Scanner, TagHandles, Token};
-use super::tree::MAPPING_OVERHEAD;
 
 /// YAML's limit on a key that has no `? `, in characters.
 const MAX_KEY_LENGTH: usize = 1024;
@@ -154,7 +153,7 @@ impl<'a, S: Sink<'a>> Parser<'a, S> {
 
     fn emit(&mut self, event: Event<'a>, start: Mark) -> Result<(), Error> {
         self.held += match event {
-            Event::MappingStart(_) => MAPPING_OVERHEAD,
+            Event::MappingStart(_) => parrel_memory::MAPPING_WEIGHT,
             Event::SequenceStart(_) => SEQUENCE_OVERHEAD,
             Event::Scalar(..) | Event::Alias(_) => SCALAR_OVERHEAD,
             Event::End => 0,
@@ -162,6 +161,7 @@ impl<'a, S: Sink<'a>> Parser<'a, S> {
         if self.held > MOST_HELD {
             return Err(self.scanner.error_at(start, Problem::TooManyValues));
         }
+        parrel_memory::check();
         self.sink.event(event, start.line).map_err(|problem| self.scanner.error_at(start, problem))
     }
 

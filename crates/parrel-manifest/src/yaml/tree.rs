@@ -12,8 +12,6 @@ use super::resolve::Typed;
 /// The memory that the copies for anchors and aliases may take: this much, plus a multiple of the text.
 const COPY_ALLOWANCE: usize = 32 << 20;
 const COPY_ALLOWANCE_PER_BYTE: usize = 8;
-/// A B-tree allocates a whole node for its first entry.
-pub(super) const MAPPING_OVERHEAD: usize = 640;
 
 pub(super) struct TreeBuilder<'a> {
     open: Vec<Open<'a>>,
@@ -214,6 +212,7 @@ pub(super) fn copy_budget(text_length: usize) -> usize {
 
 pub(super) fn spend(budget: &mut usize, bytes: usize) -> Result<(), Problem> {
     *budget = budget.checked_sub(bytes).ok_or(Problem::AliasGrowth)?;
+    parrel_memory::expect(bytes);
     Ok(())
 }
 
@@ -225,7 +224,7 @@ impl Extent {
                 items.iter().fold(Self { bytes: own, depth: 1 }, |sum, item| sum.with(item, 0))
             }
             Value::Object(entries) => {
-                let empty = Self { bytes: own + MAPPING_OVERHEAD, depth: 1 };
+                let empty = Self { bytes: own + parrel_memory::MAPPING_WEIGHT, depth: 1 };
                 entries.iter().fold(empty, |sum, (key, item)| sum.with(item, size_of::<String>() + key.len()))
             }
             Value::String(text) => Self { bytes: own + text.len(), depth: 0 },

@@ -38,6 +38,7 @@ pub fn leaves(object: &Value) -> Leaves {
 }
 
 fn collect(value: &Value, path: &str, pointer: &str, leaves: &mut Leaves) {
+    parrel_memory::check();
     let escaped = |key: &str| key.replace('~', "~0").replace('/', "~1");
     let text = match value {
         Value::Null => return,

@@ -24,7 +24,7 @@ pub use cache::Charts;
 use parrel_engine::{Context, Occasion, Plan, Problem};
 pub use parrel_helm::{Chart, Release, Values};
 use parrel_kustomize::Overlay;
-use parrel_manifest::{Object, ObjectId, read_objects};
+use parrel_manifest::{Object, ObjectId, Rereader};
 use predecessor::{Heritage, Predecessor};
 use renderer::{Renderer, Work};
 use revision::Package;
@@ -100,8 +100,10 @@ fn plan_release<'c>(
     let key = digest(&(chart.digest(), &release.name, &release.namespace, values));
     let helm = (context.adopts() && !context.repeats())
         .then(|| Predecessor::find(chart, installation, is_first, context));
+    let mut reader = Rereader::default();
     let mut work = |session: &mut Session<'_, 'c>| {
-        let mut output = Output::of_chart(&session.render(chart, installation)?, &release.namespace)?;
+        let mut output =
+            Output::of_chart(session.render(chart, installation)?, &release.namespace, &mut reader)?;
         edit(&mut output).map(|()| output)
     };
     let package = Package { key: &key, release: Some(release) };
@@ -139,15 +141,24 @@ impl Output {
         Self { objects, warnings, ..Self::default() }
     }
 
-    fn of_chart(rendered: &parrel_helm::Rendered, namespace: &str) -> Result<Self, Problem> {
+    /// Each text is dropped as soon as it has been read, since a chart's CRDs can take many megabytes.
+    fn of_chart(
+        rendered: parrel_helm::Rendered,
+        namespace: &str,
+        reader: &mut Rereader,
+    ) -> Result<Self, Problem> {
         let mut output = Self::default();
-        for manifest in rendered.crds.iter().chain(&rendered.crd_hooks) {
-            output.objects.extend(read_objects(&manifest.path, manifest.text.as_bytes())?);
+        for manifest in rendered.crds.into_iter().chain(rendered.crd_hooks) {
+            output.objects.extend(reader.read(&manifest.path, manifest.text.as_bytes(), namespace)?);
         }
         let definitions = output.objects.len();
-        for manifest in &rendered.manifests {
+        for manifest in rendered.manifests {
             // Helm adds a newline, which a block of text at the end takes as its own.
-            output.objects.extend(read_objects(&manifest.path, format!("{}\n", manifest.text).as_bytes())?);
+            output.objects.extend(reader.read(
+                &manifest.path,
+                (manifest.text + "\n").as_bytes(),
+                namespace,
+            )?);
         }
         output.add_hooks(&rendered.hooks)?;
         for object in output.with_hooks_mut().filter(|object| object.namespace().is_none()) {

@@ -2,14 +2,15 @@
 
 use parrel_engine::{Context, Problem};
 use parrel_manifest::yaml::{self, Node};
-use parrel_source::{Content, File, Location};
+use parrel_source::{File, Location};
 
 use super::{
     downloads::Downloads,
     tree::{self, Tree},
 };
 
-const DEEPEST: usize = 8;
+/// As for subcharts that are already there.
+const DEEPEST: usize = 16;
 const MOST_FILES: usize = 20_000;
 
 /// The chart's files, with every dependency under `charts/`.
@@ -50,18 +51,18 @@ pub fn vendor(
                 let version = version.into_iter().find(|it| satisfies(it, range)).unwrap_or(range);
                 let location =
                     Location::Chart { repo: repo.into(), name: name.into(), version: version.into() };
-                if let Content::File(archive) = &downloads.further(&subject, &location, context)?.content {
-                    all.push(File::new(format!("{prefix}{place}.tgz"), archive.bytes.clone()));
-                }
+                let archive = downloads.further(&subject, &location, context)?.fetched.content.packed();
+                let archive = archive.map_err(|error| crate::sources::problem(&subject, &error))?;
+                all.extend(archive.map(|bytes| File::new(format!("{prefix}{place}.tgz"), bytes)));
             } else {
                 return Err(refused("its repository must be a URL, and not the name of one"));
             }
         }
-        if depth > DEEPEST || all.len() + files.len() > MOST_FILES {
-            return Err(Problem::new(
-                "InvalidChart",
-                "its dependencies are too deep or too many; is there a circle?",
-            ));
+        let too = |cause| Err(Problem::new("InvalidChart", format!("the chart's dependencies {cause}")));
+        if depth > DEEPEST {
+            return too(format!("are nested more than the limit of {DEEPEST} deep; is there a circle?"));
+        } else if all.len() + files.len() > MOST_FILES {
+            return too(format!("have more than the limit of {MOST_FILES} files; is there a circle?"));
         }
         for file in &mut files {
             file.name.insert_str(0, &prefix);

@@ -1,19 +1,21 @@
 //! What one add-on downloads: its source, and whatever that refers to.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, rc::Rc, time::Duration};
 
 use jiff::SignedDuration;
 use parrel_engine::{Cause, Context, Problem};
 use parrel_semver::Version;
-use parrel_source::{Access, Credentials, Fetched, GitRef, Location, Reach};
+use parrel_source::{Access, Credentials, GitRef, Location, Reach};
 
 use super::{
-    Job, references,
+    Job,
+    copy::{Copy, Reader},
+    references,
     spec::{Holder, Source},
 };
 use crate::{
     given,
-    remotes::{Freshness, Remotes},
+    remotes::{Asker, Key},
 };
 
 const DEFAULT_INTERVAL: Duration = Duration::from_mins(10);
@@ -21,13 +23,13 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_INTERVAL: Duration = Duration::from_hours(24 * 365);
 const MOST: usize = 100;
 
-pub struct Downloads<'a> {
-    remotes: &'a Arc<Remotes>,
+pub struct Downloads {
+    pub reader: Rc<Reader>,
     /// Nothing for a source that is not downloaded.
     source: Option<Location>,
     access: Access,
-    freshness: Freshness<'a>,
-    pub count: usize,
+    /// A plan may render several times, and must see the same copies each time.
+    copies: HashMap<Key, Rc<Copy>>,
     pub warnings: Vec<String>,
 }
 
@@ -93,23 +95,25 @@ fn access(job: &Job, context: &Context) -> Result<Access, Problem> {
     Ok(access)
 }
 
-impl<'a> Downloads<'a> {
-    pub fn new(job: &'a Job, context: &Context) -> Result<Self, Problem> {
-        let (source, interval) = (location(&job.spec.source)?, interval(given(job.spec.interval.as_ref()))?);
-        Ok(Self {
-            remotes: &job.sources.remotes,
-            source,
-            access: access(job, context)?,
-            freshness: Freshness { interval, resource: &job.owner, request: job.request },
-            count: 0,
-            warnings: Vec::new(),
-        })
+impl Downloads {
+    pub fn new(job: &Job, context: &Context) -> Result<Self, Problem> {
+        let source = location(&job.spec.source)?;
+        let asker = Asker {
+            interval: interval(given(job.spec.interval.as_ref()))?,
+            resource: job.owner.clone(),
+            tenant: job.is_tenants.then(|| job.home.into()),
+            request: job.request.map(Into::into),
+            replan: context.replan(),
+        };
+        let (reader, access) =
+            (Rc::new(Reader::new(job.sources.remotes.clone(), asker)), access(job, context)?);
+        Ok(Self { reader, source, access, copies: HashMap::new(), warnings: Vec::new() })
     }
 
-    pub fn source(&mut self, context: &mut Context) -> Result<Arc<Fetched>, Problem> {
+    pub fn source(&mut self, context: &mut Context) -> Result<Rc<Copy>, Problem> {
         let source =
             self.source.clone().ok_or_else(|| Problem::invalid("spec.source", "it has no address"))?;
-        self.get("spec.source", &(source, self.access.clone()), context)
+        self.get("spec.source", (source, self.access.clone()), context)
     }
 
     /// A chart's dependency or a remote base. A password goes only where the source itself is.
@@ -118,26 +122,28 @@ impl<'a> Downloads<'a> {
         subject: &str,
         location: &Location,
         context: &mut Context,
-    ) -> Result<Arc<Fetched>, Problem> {
+    ) -> Result<Rc<Copy>, Problem> {
         let nowhere = Location::Url(String::new());
         let access = self.access.onward(self.source.as_ref().unwrap_or(&nowhere), location);
-        self.get(subject, &(location.clone(), access), context)
+        self.get(subject, (location.clone(), access), context)
     }
 
-    fn get(
-        &mut self,
-        subject: &str,
-        key: &(Location, Access),
-        context: &mut Context,
-    ) -> Result<Arc<Fetched>, Problem> {
-        self.count += 1;
-        if self.count > MOST {
+    fn get(&mut self, subject: &str, key: Key, context: &mut Context) -> Result<Rc<Copy>, Problem> {
+        if let Some(copy) = self.copies.get(&key) {
+            return Ok(copy.clone());
+        } else if self.copies.len() >= MOST {
             return Err(Problem::invalid(subject, format!("the package needs more than {MOST} downloads")));
         }
-        let copy = self.remotes.get(subject, key, &self.freshness, context)?;
-        self.warnings.extend(copy.warning.filter(|warning| !self.warnings.contains(warning)));
+        let got = self.reader.remotes.get(subject, &key, &self.reader.asker)?;
+        self.warnings.extend(got.warning.clone().filter(|warning| !self.warnings.contains(warning)));
+        let is_source = self.source.as_ref() == Some(&key.0);
+        let copy = Copy::open(&self.reader, subject, key.clone(), got.fetched, got.warning, is_source);
+        // A copy that cannot be opened is polled all the same, since a later one may be sound.
+        let poll = copy.as_ref().ok().map(Copy::poll);
+        context.stands_while(got.again, move || poll.as_ref()?.standing());
+        let copy = Rc::new(copy?);
         hold_version(subject, &key.0, &copy.fetched.revision, context)?;
-        Ok(copy.fetched)
+        Ok(self.copies.entry(key).or_insert(copy).clone())
     }
 }
 

@@ -1,16 +1,13 @@
 //! A kustomization as an add-on's package.
 
-use std::{
-    cell::{Cell, RefCell},
-    path::Path,
-};
+use std::{cell::RefCell, path::Path};
 
 use parrel_engine::{Context, Problem};
 use parrel_helm::{Chart, Release, Values};
 use parrel_kustomize::{Build, Document, Error, Overlay, Package, RemoteSource};
 use serde_json::Value;
 
-use super::{Job, downloads::Downloads, overlay, tree::Tree};
+use super::{Job, copy, downloads::Downloads, overlay, tree::Tree};
 use crate::{
     charts::{self, Installation, Output, Session},
     sources,
@@ -29,11 +26,9 @@ pub(super) fn build<'c>(
     downloads: &mut Downloads,
     context: &mut Context<'c>,
 ) -> Result<Output, Problem> {
-    let ((package, directory), count) = (tree.package(field, path)?, downloads.count);
-    let mut build = |session: &mut Session<'_, 'c>| {
-        downloads.count = count;
-        build_once(job, &package, &directory, overlay, downloads, session)
-    };
+    let (package, directory) = tree.package(field, path)?;
+    let mut build =
+        |session: &mut Session<'_, 'c>| build_once(job, &package, &directory, overlay, downloads, session);
     charts::render_within(job.namespace, &mut build, context)
 }
 
@@ -45,14 +40,9 @@ fn build_once(
     downloads: &mut Downloads,
     session: &mut Session,
 ) -> Result<Output, Problem> {
-    let (session, downloads) = (RefCell::new(session), RefCell::new(downloads));
-    // It says when to try again, which the build's own error cannot.
-    let problem = Cell::new(None);
-    let note = |met: Problem| {
-        let message = met.to_string();
-        problem.set(Some(met));
-        message
-    };
+    let shared = downloads.reader.clone();
+    let (session, downloads, note) =
+        (RefCell::new(session), RefCell::new(downloads), |problem| shared.note(problem));
     let mut render = |chart: &Chart, release: &Release, values: &Values| {
         let mut session = session.borrow_mut();
         let installation = Installation {
@@ -66,13 +56,20 @@ fn build_once(
     };
     let download = |source: &RemoteSource| {
         let location = &crate::sources::location_of(source);
-        let fetched = downloads.borrow_mut().further("the download", location, session.borrow_mut().context);
-        let files = fetched.map_err(note)?.content.files().map_err(|error| error.to_string())?;
-        Ok(files.into_iter().map(|file| (file.name, file.bytes)).collect())
+        let copy = downloads
+            .borrow_mut()
+            .further("the download", location, session.borrow_mut().context)
+            .map_err(note)?;
+        match copy.fetched.content.name_of_plain_file() {
+            Some(name) => Ok(sources::package_of_one(
+                copy.ask(|tree| sources::read_for_kustomization(tree, name)).map_err(note)?,
+            )),
+            None => Ok(Package::of(copy::Package(copy))),
+        }
     };
     let steps =
         Build::new(package).with_overlay(overlay).with_chart_renderer(&mut render).with_downloads(&download);
-    let built = steps.run(directory).map_err(|error| match problem.take() {
+    let built = steps.run(directory).map_err(|error| match shared.problem.take() {
         Some(problem) => problem.reworded(|_| error.to_string()),
         None => invalid(&error),
     })?;

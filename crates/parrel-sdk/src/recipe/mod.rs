@@ -1,6 +1,7 @@
 //! An add-on's way from a source to a plan, for any kind: a chart, a kustomization or manifests, from anywhere.
 
 mod check;
+mod copy;
 mod dependencies;
 mod downloads;
 mod kustomization;
@@ -29,6 +30,8 @@ pub struct Job<'a> {
     /// Of the objects and references that name none.
     namespace: &'a str,
     is_tenants: bool,
+    /// That of the resource itself.
+    home: &'a str,
     /// The value of `parrel.dev/reconcile`.
     request: Option<&'a str>,
 }
@@ -54,6 +57,7 @@ impl<'a> Job<'a> {
             owner,
             namespace: given(recipe.namespace.as_ref()).unwrap_or(namespace),
             is_tenants: api.is_of_tenants(),
+            home: namespace,
             request: resource.annotations.get(names::RECONCILE).map(String::as_str),
         }
     }

@@ -6,7 +6,6 @@ use parrel_engine::{Cause, Context, Plan, Problem};
 use parrel_helm::{Chart, Release};
 use parrel_kustomize::{FILE_NAMES, Overlay};
 use parrel_manifest::read_objects;
-use parrel_source::Content;
 
 use super::{
     Job, SOURCE_REVISION, dependencies,
@@ -17,7 +16,7 @@ use super::{
 };
 use crate::{
     charts::{self, Installation, Output},
-    given, sources,
+    given,
 };
 
 /// Where a source has the package.
@@ -30,8 +29,12 @@ struct Found<'a> {
 }
 
 impl Found<'_> {
-    fn is_chart(&self) -> bool {
-        self.tree.has_file(&self.path, "Chart.yaml") || self.tree.is_archive(&self.path)
+    fn is_chart(&self) -> Result<bool, Problem> {
+        Ok(self.tree.has_file(&self.path, "Chart.yaml")? || self.tree.is_archive(&self.path)?)
+    }
+
+    fn is_kustomization(&self) -> Result<bool, Problem> {
+        FILE_NAMES.iter().try_fold(false, |is_one, name| Ok(is_one || self.tree.has_file(&self.path, name)?))
     }
 }
 
@@ -49,6 +52,9 @@ impl Job<'_> {
         let found = self.locate(&mut downloads, context)?;
         found.revision.iter().for_each(|revision| plan.note(SOURCE_REVISION, revision.as_str()));
         self.render(&found, &overlay, &mut downloads, plan, context)?.add_to(plan);
+        if found.is_chart()? {
+            plan.allow_empty();
+        }
         downloads.warnings.into_iter().for_each(|warning| plan.warn(warning));
         Ok(())
     }
@@ -57,7 +63,7 @@ impl Job<'_> {
     pub fn chart(&self, context: &mut Context) -> Result<Arc<Chart>, Problem> {
         let mut downloads = Downloads::new(self, context)?;
         let found = self.locate(&mut downloads, context)?;
-        if !found.is_chart() {
+        if !found.is_chart()? {
             return Err(Problem::of(Cause::SourceMissing, "spec.source: there is no chart").retry_slowly());
         }
         self.parse_chart(&found, &mut downloads, context)
@@ -70,7 +76,7 @@ impl Job<'_> {
         context: &mut Context,
     ) -> Result<Arc<Chart>, Problem> {
         let files = dependencies::vendor(&found.tree, found.field, &found.path, downloads, context)?;
-        self.sources.charts.parse(if found.path.is_empty() { "the chart" } else { &found.path }, &files)
+        self.sources.charts.parse(if found.path.is_empty() { "the chart" } else { &found.path }, files)
     }
 
     fn locate(&self, downloads: &mut Downloads, context: &mut Context) -> Result<Found<'_>, Problem> {
@@ -80,21 +86,20 @@ impl Job<'_> {
         } else if let Some(path) = &source.path {
             (Tree::Disk(&self.sources.packages), "spec.source.path", path.clone())
         } else {
-            let fetched = downloads.source(context)?;
-            revision = Some(fetched.revision.clone());
+            let copy = downloads.source(context)?;
+            revision = Some(copy.fetched.revision.clone());
             let (field, path) = match &source.git {
                 Some(git) => ("spec.source.git.path", &git.path),
                 None => ("spec.source.subPath", &source.sub_path),
             };
-            let files = fetched.content.files().map_err(|error| sources::problem("spec.source", &error))?;
-            let path = match (given(path.as_ref()), &fetched.content) {
-                (_, Content::File(file)) if !fetched.content.is_archive() => file.name.clone(),
-                (Some(path), _) => tree::join("", path)
+            let path = match (copy.fetched.content.name_of_plain_file(), given(path.as_ref())) {
+                (Some(name), _) => name.into(),
+                (None, Some(path)) => tree::join("", path)
                     .ok_or_else(|| Problem::invalid(field, "it leads out of the source"))?,
-                (None, Content::File(_)) => tree::only_directory(&files).into(),
-                (None, _) => String::new(),
+                (None, None) if source.git.is_none() => tree::only_directory(&copy)?,
+                (None, None) => String::new(),
             };
-            (Tree::Fetched(files), field, path)
+            (Tree::Fetched(copy), field, path)
         };
         Ok(Found { tree, field, path, revision })
     }
@@ -107,7 +112,7 @@ impl Job<'_> {
         plan: &mut Plan,
         context: &mut Context,
     ) -> Result<Output, Problem> {
-        let (spec, Found { tree, field, path, .. }, is_chart) = (self.spec, found, found.is_chart());
+        let (spec, Found { tree, field, path, .. }, is_chart) = (self.spec, found, found.is_chart()?);
         let has_values = spec.values.is_some() || !spec.values_from.is_empty() || !spec.unset.is_empty();
         if !is_chart && (has_values || spec.release_name.is_some()) {
             plan.warn(
@@ -131,12 +136,13 @@ impl Job<'_> {
                 secrets,
             };
             charts::render_whole(&chart, &installation, &edit, context)
-        } else if FILE_NAMES.iter().any(|name| tree.has_file(path, name)) {
+        } else if found.is_kustomization()? {
             kustomization::build(self, tree, field, path, overlay, downloads, context)
         } else {
-            let each =
-                tree.manifests(field, path)?.into_iter().map(|file| read_objects(&file.name, &file.bytes));
-            let mut output = Output::of_objects(each.collect::<Result<Vec<_>, _>>()?.concat(), Vec::new());
+            let mut output = Output::default();
+            for file in tree.manifests(field, path)? {
+                output.objects.extend(read_objects(&file.name, &file.bytes)?);
+            }
             edit(&mut output).map(|()| output)
         }
     }

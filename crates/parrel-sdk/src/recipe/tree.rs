@@ -1,18 +1,21 @@
 //! The files that an add-on's package is among.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use parrel_engine::{Cause, Problem};
 use parrel_kustomize::{FILE_NAMES, Package};
-use parrel_source::{Depth, Directories, File};
+use parrel_source::{Depth, Directories, Entry, File, Listed};
 
+use super::copy::{self, Copy};
 use crate::sources;
 
 pub enum Tree<'a> {
     Text(&'a str),
     Disk(&'a Directories),
-    /// By their paths from the root.
-    Fetched(Vec<File>),
+    Fetched(Rc<Copy>),
 }
 
 /// Nothing if it leads out of the root.
@@ -30,13 +33,35 @@ pub fn join(directory: &str, path: &str) -> Option<String> {
 }
 
 /// An archive often has everything in one directory. Otherwise this is empty.
-pub fn only_directory(files: &[File]) -> &str {
-    let first = files.first().and_then(|file| file.name.split_once('/')).map(|(directory, _)| directory);
-    first.filter(|first| files.iter().all(|file| below(file, first).is_some())).unwrap_or_default()
+pub fn only_directory(copy: &Copy) -> Result<String, Problem> {
+    let [name] = &copy.ask(|tree| tree.names(""))?[..] else { return Ok(String::new()) };
+    Ok(if copy.ask(|tree| tree.find(name))? == Some(Entry::Directory) { name.clone() } else { String::new() })
 }
 
-fn below<'a>(file: &'a File, directory: &str) -> Option<&'a str> {
-    if directory.is_empty() { Some(&file.name) } else { file.name.strip_prefix(directory)?.strip_prefix('/') }
+fn below<'a>(path: &'a str, directory: &str) -> Option<&'a str> {
+    if directory.is_empty() { Some(path) } else { path.strip_prefix(directory)?.strip_prefix('/') }
+}
+
+fn nothing_at(field: &str, path: &str) -> Problem {
+    Problem::of(Cause::SourceMissing, format!("{field}: the source has nothing at {path:?}")).retry_slowly()
+}
+
+/// The file at `path`, or all those below it.
+fn listed(copy: &Copy, field: &str, path: &str) -> Result<Vec<Listed>, Problem> {
+    let found = match copy.ask(|tree| tree.find(path))? {
+        Some(Entry::File(file)) => vec![file],
+        _ => copy.ask(|tree| tree.files_below(path))?,
+    };
+    if found.is_empty() { Err(nothing_at(field, path)) } else { Ok(found) }
+}
+
+/// Names each file by its path from `path`, unless it is that one itself.
+fn within(files: Vec<File>, path: &str) -> Vec<File> {
+    let renamed = |file: File| {
+        let name = if file.name == path { path } else { below(&file.name, path.trim_end_matches('/'))? };
+        Some(File::new(name.into(), file.bytes))
+    };
+    files.into_iter().filter_map(renamed).collect()
 }
 
 fn has_ending(path: &str, endings: &[&str]) -> bool {
@@ -44,89 +69,80 @@ fn has_ending(path: &str, endings: &[&str]) -> bool {
 }
 
 impl Tree<'_> {
-    pub fn has_file(&self, directory: &str, name: &str) -> bool {
-        match self {
+    pub fn has_file(&self, directory: &str, name: &str) -> Result<bool, Problem> {
+        Ok(match self {
             Self::Text(_) => false,
             Self::Disk(packages) => packages.has(&format!("{directory}/{name}")),
-            Self::Fetched(files) => files.iter().any(|file| below(file, directory) == Some(name)),
-        }
+            Self::Fetched(copy) => {
+                let path = if directory.is_empty() { name.into() } else { format!("{directory}/{name}") };
+                matches!(copy.ask(|tree| tree.find(&path))?, Some(Entry::File(_)))
+            }
+        })
     }
 
-    pub fn is_archive(&self, path: &str) -> bool {
-        let is_file = match self {
-            Self::Fetched(files) => {
-                files.iter().any(|file| file.name == path && file.bytes.starts_with(&[0x1f, 0x8b]))
-            }
-            _ => true,
-        };
-        is_file && has_ending(path, &[".tgz", ".tar.gz"])
+    pub fn is_archive(&self, path: &str) -> Result<bool, Problem> {
+        let is_named_so = has_ending(path, &[".tgz", ".tar.gz"]);
+        let (Self::Fetched(copy), true) = (self, is_named_so) else { return Ok(is_named_so) };
+        let Some(Entry::File(file)) = copy.ask(|tree| tree.find(path))? else { return Ok(false) };
+        let read = copy.ask(|tree| tree.read(std::slice::from_ref(&file)))?;
+        Ok(read.iter().all(|file| file.bytes.starts_with(&[0x1f, 0x8b])))
     }
 
     /// The file at `path`, or all those below it, by their paths from there. `field` leads an error.
     pub fn files(&self, field: &str, path: &str) -> Result<Vec<File>, Problem> {
-        let (files, path) = match self {
+        let found = match self {
             Self::Text(_) => return Ok(Vec::new()),
             Self::Disk(packages) => {
                 let located = |error| sources::problem(field, &error);
                 let relative = packages.locate(path).map_err(located)?.1.to_string_lossy();
-                (&packages.manifests(path, Depth::Everything).map_err(located)?, relative)
+                within(packages.manifests(path, Depth::Everything).map_err(located)?, &relative)
             }
-            Self::Fetched(files) => (files, path.into()),
+            Self::Fetched(copy) => {
+                let files = listed(copy, field, path)?;
+                within(copy.ask(|tree| tree.read(&files))?, path)
+            }
         };
-        let within = |file: &File| {
-            let name =
-                if file.name == path { Some(&*file.name) } else { below(file, path.trim_end_matches('/')) }?;
-            Some(File::new(name.into(), file.bytes.clone()))
-        };
-        let found: Vec<_> = files.iter().filter_map(within).collect();
-        if found.is_empty() {
-            return Err(Problem::of(
-                Cause::SourceMissing,
-                format!("{field}: the source has nothing at {path:?}"),
-            )
-            .retry_slowly());
-        }
-        Ok(found)
+        if found.is_empty() { Err(nothing_at(field, path)) } else { Ok(found) }
     }
 
     /// In the order of their names, without what is hidden.
     pub fn manifests(&self, field: &str, path: &str) -> Result<Vec<File>, Problem> {
-        let mut files = match self {
+        let (copy, mut files) = match self {
             Self::Text(text) => return Ok(vec![File::new(field.into(), text.as_bytes().into())]),
             Self::Disk(packages) => {
                 return packages
                     .manifests(path, Depth::Recursive)
                     .map_err(|error| sources::problem(field, &error));
             }
-            Self::Fetched(all) if all.iter().any(|file| file.name == path) => return self.files(field, path),
-            Self::Fetched(_) => self.files(field, path)?,
+            Self::Fetched(copy) => (copy, listed(copy, field, path)?),
         };
-        files.retain(|file| !file.name.split('/').any(|part| part.starts_with('.')));
+        let is_hidden = |name: &str| name.split('/').any(|part| part.starts_with('.'));
+        files.retain(|file| !below(&file.path, path).is_some_and(is_hidden));
         let is_of_a_package = |name: &str| name == "Chart.yaml" || FILE_NAMES.contains(&name);
-        if let Some(inner) =
-            files.iter().find(|file| file.name.rsplit('/').next().is_some_and(is_of_a_package))
-        {
-            let cause = format!("there is a {} below plain manifests; name its directory", inner.name);
-            return Err(Problem::invalid(field, cause));
+        let mut names = files.iter().filter_map(|file| below(&file.path, path));
+        if let Some(inner) = names.find(|name| name.rsplit('/').next().is_some_and(is_of_a_package)) {
+            return Err(Problem::invalid(
+                field,
+                format!("there is a {inner} below plain manifests; name its directory"),
+            ));
         }
-        files.retain(|file| has_ending(&file.name, &[".yaml", ".yml", ".json"]));
-        files.sort_by(|a, b| Path::new(&a.name).cmp(Path::new(&b.name)));
-        Ok(files)
+        files.retain(|file| file.path == path || has_ending(&file.path, &[".yaml", ".yml", ".json"]));
+        files.sort_by(|a, b| Path::new(&a.path).cmp(Path::new(&b.path)));
+        Ok(within(copy.ask(|tree| tree.read(&files))?, path))
     }
 
     /// All that a kustomization at `path` may read, and the way to it from there.
     pub fn package(&self, field: &str, path: &str) -> Result<(Package<'static>, PathBuf), Problem> {
-        let files = match self {
+        match self {
+            Self::Text(_) => Ok((Package::of_files([]), path.into())),
+            Self::Fetched(copy) => Ok((Package::of(copy::Package(copy.clone())), path.into())),
             Self::Disk(packages) => {
                 let (root, relative) =
                     packages.locate(path).map_err(|error| sources::problem(field, &error))?;
                 let package =
                     Package::on_disk(&root).map_err(|error| sources::invalid_kustomization(&error))?;
-                return Ok((package, relative.into()));
+                Ok((package, relative.into()))
             }
-            Self::Text(_) => &[][..],
-            Self::Fetched(files) => files,
-        };
-        Ok((Package::of_files(files.iter().map(|file| (file.name.clone(), file.bytes.clone()))), path.into()))
+        }
     }
 }

@@ -1,11 +1,14 @@
 //! An object that a pack gives as changes to another.
 
-pub fn byte(rest: &mut &[u8]) -> Option<u8> {
-    rest.split_off_first().copied()
+use std::io::Read;
+
+pub fn byte(rest: &mut impl Read) -> Option<u8> {
+    let mut byte = [0];
+    rest.read_exact(&mut byte).ok().map(|()| byte[0])
 }
 
 /// Seven bits to a byte, the lowest first.
-pub fn number(rest: &mut &[u8]) -> Option<usize> {
+pub fn number(rest: &mut impl Read) -> Option<usize> {
     let mut total = 0;
     for shift in (0..usize::BITS - 7).step_by(7) {
         let next = byte(rest)?;
@@ -17,14 +20,15 @@ pub fn number(rest: &mut &[u8]) -> Option<usize> {
     None
 }
 
-pub fn result_size(mut delta: &[u8]) -> Option<usize> {
-    number(&mut delta)?;
-    number(&mut delta)
+/// Of its base and of its result.
+pub fn sizes(mut delta: &[u8]) -> Option<(usize, usize)> {
+    Some((number(&mut delta)?, number(&mut delta)?))
 }
 
 pub fn apply(base: &[u8], mut delta: &[u8]) -> Option<Vec<u8>> {
     let rest = &mut delta;
     let (base_size, size) = (number(rest)?, number(rest)?);
+    parrel_memory::expect(size);
     let mut result = Vec::with_capacity(size);
     while let Some(command) = byte(rest) {
         let piece = if command & 0x80 == 0 {

@@ -1,6 +1,6 @@
 //! The conversation with `git-upload-pack`: protocol version 2, or version 0 where the server knows no other.
 
-use std::io;
+use std::io::{self, Write};
 
 use super::packet::{self, DELIMITER, FLUSH, line};
 use crate::{
@@ -8,6 +8,7 @@ use crate::{
     digest::is_hex,
     http::{Reply, Request},
     session::Session,
+    stored::Stored,
 };
 
 const CAPABILITIES: [&str; 5] =
@@ -28,6 +29,14 @@ pub struct Remote<'a> {
 pub struct Tip {
     pub object: String,
     pub commit: String,
+}
+
+#[derive(Clone, Copy)]
+pub enum Want<'a> {
+    /// Without its history, and if it is filtered, without its files.
+    Commit { object: &'a str, is_filtered: bool },
+    /// Only of a server that [has filters](Remote::has_filters).
+    Files(&'a [String]),
 }
 
 impl<'a> Remote<'a> {
@@ -68,24 +77,41 @@ impl<'a> Remote<'a> {
         Ok(names.iter().find_map(|name| tip(refs, name)))
     }
 
-    /// The pack of `object` without its history; none if the server will not give that object.
-    pub fn pack(&self, object: &str) -> Result<Option<Vec<u8>>, Error> {
+    /// Version 0 has them too, but a server then gives single files only if it is specially set up to.
+    pub fn has_filters(&self) -> bool {
+        self.is_version_2() && self.offers("filter")
+    }
+
+    /// Nothing if the server will not give what is wanted.
+    pub fn pack(&self, want: Want) -> Result<Option<Stored>, Error> {
         // A server that cannot leave the history out refuses a request to.
         let depth = if self.offers("shallow") { line("deepen 1") } else { String::new() };
-        let body = if self.is_version_2() {
-            let (want, options) = (line(&format!("want {object}")), ["ofs-delta", "no-progress", "done"]);
-            [&line("command=fetch"), DELIMITER, &want, &depth, &options.map(line).concat(), FLUSH].concat()
-        } else {
-            let capabilities: Vec<_> = CAPABILITIES.into_iter().filter(|name| self.offers(name)).collect();
-            [&line(&format!("want {object} {}", capabilities.join(" "))), &depth, FLUSH, &line("done")]
-                .concat()
+        let fetch = |wants: &str| {
+            let options = ["ofs-delta", "no-progress", "done"].map(line).concat();
+            [&line("command=fetch"), DELIMITER, wants, &options, FLUSH].concat()
         };
-        self.session.http.send(&self.post(body, self.session.http.limits.pack_bytes)?, |reply| {
-            let (mut pack, mut is_there) = (Vec::new(), true);
+        let body = match want {
+            Want::Files(ids) => fetch(&ids.iter().map(|id| line(&format!("want {id}"))).collect::<String>()),
+            Want::Commit { object, is_filtered } if self.is_version_2() => {
+                let filter = if is_filtered { line("filter blob:none") } else { String::new() };
+                fetch(&[line(&format!("want {object}")), depth, filter].concat())
+            }
+            Want::Commit { object, .. } => {
+                let capabilities: Vec<_> =
+                    CAPABILITIES.into_iter().filter(|name| self.offers(name)).collect();
+                [&line(&format!("want {object} {}", capabilities.join(" "))), &depth, FLUSH, &line("done")]
+                    .concat()
+            }
+        };
+        let request = Request { is_long: true, ..self.post(body, self.session.http.limits.pack_bytes)? };
+        self.session.http.send(&request, |reply| {
+            let (mut pack, mut is_there) = (self.session.cache.spool()?, true);
             packet::read_all(&mut reply.body, |content| {
+                self.session.http.has_time()?;
                 match content {
-                    [1, data @ ..] => pack.extend_from_slice(data),
+                    [1, data @ ..] => pack.write_all(data)?,
                     _ if content.starts_with(b"ERR upload-pack: not our ref") => is_there = false,
+                    [b'E', b'R', b'R', b' ', ..] if matches!(want, Want::Files(_)) => is_there = false,
                     [3, message @ ..] | [b'E', b'R', b'R', b' ', message @ ..] => {
                         return Err(packet::complaint(message).into());
                     }
@@ -93,7 +119,7 @@ impl<'a> Remote<'a> {
                 }
                 Ok(())
             })?;
-            Ok(is_there.then_some(pack))
+            is_there.then(|| pack.finish()).transpose()
         })
     }
 

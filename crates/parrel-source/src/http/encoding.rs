@@ -2,11 +2,14 @@
 
 use std::io::{self, Read};
 
-use flate2::bufread::MultiGzDecoder;
+use flate2::read::MultiGzDecoder;
 use reqwest::header::{self, HeaderMap};
 
 use super::Bounded;
 use crate::format::{TAR_BLOCK, is_gzip, is_tar};
+
+/// Enough compressed bytes for a tar header.
+const HEAD: u64 = 8 << 10;
 
 /// One that cannot be undone here. A name that is no compression, such as `utf-8`, is a server's slip and ignored.
 pub fn unreadable(headers: &HeaderMap) -> Option<&'static str> {
@@ -14,19 +17,22 @@ pub fn unreadable(headers: &HeaderMap) -> Option<&'static str> {
 }
 
 /// The file that `body` stands for, of at most `most` bytes.
-pub fn decode(headers: &HeaderMap, body: Vec<u8>, most: u64) -> io::Result<Vec<u8>> {
-    if !is_gzip(&body) || !(has(headers, "gzip") || has(headers, "x-gzip")) {
-        return Ok(body);
+pub fn decoded<'a>(
+    headers: &HeaderMap,
+    mut body: impl Read + 'a,
+    most: u64,
+) -> io::Result<Box<dyn Read + 'a>> {
+    if !has(headers, "gzip") && !has(headers, "x-gzip") {
+        return Ok(Box::new(body));
     }
-    let (mut decoder, mut file) = (MultiGzDecoder::new(body.as_slice()), Vec::new());
-    decoder.by_ref().take(TAR_BLOCK as u64).read_to_end(&mut file)?;
+    let (mut head, mut inner) = (Vec::new(), Vec::new());
+    body.by_ref().take(HEAD).read_to_end(&mut head)?;
+    // Damage shows again when the whole is read.
+    let _ = MultiGzDecoder::new(head.as_slice()).take(TAR_BLOCK as u64).read_to_end(&mut inner);
     // Some servers say this of every `.tgz`, whose digest is that of the compressed bytes.
-    if is_tar(&file) {
-        return Ok(body);
-    }
-    let mut whole = Vec::new();
-    Bounded::new(file.as_slice().chain(decoder), most).read_to_end(&mut whole)?;
-    Ok(whole)
+    let is_encoded = is_gzip(&head) && !is_tar(&inner);
+    let whole = io::Cursor::new(head).chain(body);
+    Ok(if is_encoded { Box::new(Bounded::new(MultiGzDecoder::new(whole), most)) } else { Box::new(whole) })
 }
 
 fn has(headers: &HeaderMap, name: &str) -> bool {

@@ -44,7 +44,9 @@ pub fn answer(
         request.address.url.query_pairs_mut().extend_pairs(fields);
         request.authorization = authorization;
     }
-    let grant: Value = serde_json::from_slice(&http.download(&request)?).unwrap_or_default();
+    let grant = http.download(&request)?;
+    parrel_memory::expect_json(&grant);
+    let grant: Value = serde_json::from_slice(&grant).unwrap_or_default();
     let token =
         ["token", "access_token"].iter().find_map(|name| grant[name].as_str().filter(|t| !t.is_empty()));
     let token = token.ok_or_else(|| Error::new(Fault::Refused, &request.address, "it gave no token"))?;

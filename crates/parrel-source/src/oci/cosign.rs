@@ -74,6 +74,7 @@ fn is_signing_bundle(bundle: &Value, digest: &str, key: &PublicKey) -> bool {
 }
 
 fn json(bytes: &[u8]) -> Value {
+    parrel_memory::expect_json(bytes);
     serde_json::from_slice(bytes).unwrap_or_default()
 }
 

@@ -52,7 +52,7 @@ impl Artifact<'_> {
         let access = for_server(access, &reference.registry);
         let (limits, turns) =
             (Limits { time: Duration::from_mins(15), ..Limits::default() }, Turns::default());
-        let session = Session::new(&access, &limits, None, &turns)?;
+        let session = Session::new(&access, &limits, &crate::cache::Cache(None), &turns)?;
         let registry = Registry::new(&session, &reference)?.for_pushing();
         for blob in &self.blobs {
             match upload(&registry, blob) {

@@ -15,6 +15,7 @@ use crate::{
     http::{Failure, Method, Reply, Request},
     login::Login,
     session::Session,
+    stored::Stored,
 };
 
 /// Of a manifest, a page of tags or a signature.
@@ -58,16 +59,16 @@ struct Tags {
 }
 
 /// What a request gave.
-pub struct Received {
-    pub bytes: Vec<u8>,
+pub struct Received<Body = Vec<u8>> {
+    pub body: Body,
     /// The one that was asked for, or nothing.
     pub header: String,
     /// After redirects. A link in the header is relative to it.
     pub address: Address,
 }
 
-enum Answer {
-    Content(Received),
+enum Answer<Body> {
+    Content(Received<Body>),
     Challenge(String),
 }
 
@@ -104,13 +105,13 @@ impl<'a> Registry<'a> {
         match self.send(head, "docker-content-digest") {
             Ok(received) if hex_of(&received.header).is_some() => Ok(received.header),
             Err(error) if error.status() != Some(405) => Err(error),
-            _ => Ok(format!("sha256:{}", sha256(&self.send(request, "")?.bytes))),
+            _ => Ok(format!("sha256:{}", sha256(&self.send(request, "")?.body))),
         }
     }
 
     pub fn manifest(&self, tag_or_digest: &str) -> Result<Manifest, Error> {
         let address = self.address("manifests", tag_or_digest);
-        parse(&address, &self.send(Self::document(address.clone()), "")?.bytes)
+        parse(&address, &self.send(Self::document(address.clone()), "")?.body)
     }
 
     /// The index of what refers to `digest`, where the registry keeps one.
@@ -125,10 +126,21 @@ impl<'a> Registry<'a> {
     }
 
     pub fn blob(&self, layer: &Descriptor, most_bytes: u64) -> Result<Vec<u8>, Error> {
+        Ok(self.send(self.layer(layer, most_bytes)?, "")?.body)
+    }
+
+    /// As [`Self::blob`], to disk.
+    pub fn save(&self, layer: &Descriptor) -> Result<Stored, Error> {
+        let request = self.layer(layer, self.session.http.limits.bytes)?;
+        let stored = self.exchange(request.clone(), "", |reply| reply.save(self.session.cache))?.body;
+        request.address.verify(&stored.sha256).map(|()| stored)
+    }
+
+    fn layer(&self, layer: &Descriptor, most_bytes: u64) -> Result<Request, Error> {
         if hex_of(&layer.digest).is_none() {
             return Err(Error::new(Fault::Refused, self.reference, "a layer's digest is not SHA-256"));
         }
-        Ok(self.send(Request::get(self.address("blobs", &layer.digest), most_bytes), "")?.bytes)
+        Ok(Request::get(self.address("blobs", &layer.digest), most_bytes))
     }
 
     pub fn tags(&self) -> Result<Vec<String>, Error> {
@@ -165,8 +177,8 @@ impl<'a> Registry<'a> {
         for _ in 0..MOST_PAGES {
             let page =
                 self.send(Request::get(address.clone(), LONGEST_DOCUMENT).with("accept", accept), "link")?;
-            let held = take(parse(&address, &page.bytes)?);
-            text += page.bytes.len();
+            let held = take(parse(&address, &page.body)?);
+            text += page.body.len();
             match next_page(&page.header) {
                 None => return Ok(true),
                 Some(_) if held + text > MOST_LIST_BYTES => break,
@@ -176,8 +188,20 @@ impl<'a> Registry<'a> {
         Ok(false)
     }
 
-    /// The verified body and one header, after answering a challenge if there is one.
-    pub fn send(&self, mut request: Request, header: &str) -> Result<Received, Error> {
+    /// The verified body and one header.
+    pub fn send(&self, request: Request, header: &str) -> Result<Received, Error> {
+        let address = request.address.clone();
+        let received = self.exchange(request, header, Reply::bytes)?;
+        address.verify(&sha256(&received.body)).map(|()| received)
+    }
+
+    /// Answers a challenge if there is one.
+    fn exchange<Body>(
+        &self,
+        mut request: Request,
+        header: &str,
+        body: impl Fn(&mut Reply) -> std::io::Result<Body>,
+    ) -> Result<Received<Body>, Error> {
         let home = self.reference.registry.url.origin();
         request.tolerated = Some(StatusCode::UNAUTHORIZED);
         let mut may_answer = true;
@@ -190,11 +214,7 @@ impl<'a> Registry<'a> {
                 let challenges = reply.list("www-authenticate");
                 if reply.status == request.expected {
                     let address = Address { url: reply.url.clone(), ..request.address.clone() };
-                    Ok(Answer::Content(Received {
-                        bytes: reply.bytes()?,
-                        header: reply.list(header),
-                        address,
-                    }))
+                    Ok(Answer::Content(Received { body: body(reply)?, header: reply.list(header), address }))
                 } else if may_answer && is_home && !challenges.is_empty() {
                     // A host that the registry redirects to has no claim on the login.
                     Ok(Answer::Challenge(challenges))
@@ -204,9 +224,7 @@ impl<'a> Registry<'a> {
                 }
             };
             match self.session.http.send(&request, read)? {
-                Answer::Content(received) => {
-                    return request.address.verify(&received.bytes).map(|()| received);
-                }
+                Answer::Content(received) => return Ok(received),
                 Answer::Challenge(text) => {
                     let (http, login) = (&self.session.http, self.login.as_ref());
                     let answer = challenge::answer(http, self.reference, login, self.actions, &text);
@@ -219,6 +237,7 @@ impl<'a> Registry<'a> {
 }
 
 fn parse<T: DeserializeOwned>(address: &Address, bytes: &[u8]) -> Result<T, Error> {
+    parrel_memory::expect_json(bytes);
     serde_json::from_slice(bytes)
         .map_err(|_| Error::new(Fault::Refused, address, "the answer is not that of an OCI registry"))
 }

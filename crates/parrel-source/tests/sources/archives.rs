@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
-use parrel_source::{Content, Fault, File};
+use parrel_source::{Content, Fault, Fetcher, File, Limits};
 use tar::{EntryType, Header};
 
 use crate::client::assert_error;
@@ -30,8 +30,25 @@ pub fn entry(name: &str, text: &str) -> Vec<u8> {
     entry
 }
 
-fn content(bytes: Vec<u8>) -> Content {
-    Content::File(File::new("package.tgz".into(), bytes))
+struct Download {
+    content: Content,
+    _directory: tempfile::TempDir,
+}
+
+impl std::ops::Deref for Download {
+    type Target = Content;
+
+    fn deref(&self) -> &Content {
+        &self.content
+    }
+}
+
+fn content(bytes: Vec<u8>) -> Download {
+    let (directory, mut limits) = (tempfile::tempdir().unwrap(), Limits::default());
+    limits.unpacked_bytes = 32 << 20;
+    let path = directory.path().join("package.tgz");
+    std::fs::write(&path, bytes).unwrap();
+    Download { content: Fetcher::new(None, limits).open(&path).unwrap(), _directory: directory }
 }
 
 #[test]
@@ -69,8 +86,9 @@ fn an_archive_is_bounded_in_bytes_and_entries() {
         zeros(EntryType::GNULongName, 200),
     ];
     for bomb in bombs {
-        assert_error(content(bomb).files(), Fault::Invalid, "more than the limit of 128 MiB");
+        assert_error(content(bomb).files(), Fault::Invalid, "more than the limit of 32 MiB");
     }
+    assert_error(content(zeros(EntryType::GNULongName, 20)).files(), Fault::Invalid, "not a whole tar");
     let many = gzip(&entry("a", "").repeat(1000)).repeat(51);
     assert_error(content(many).files(), Fault::Invalid, "more than the limit of 50000 entries");
 }

@@ -45,7 +45,13 @@ impl Client {
 
     #[track_caller]
     pub fn fails(&self, location: &Location, fault: Fault, words: &str) {
-        assert_error(self.fetcher().fetch(location, &self.access), fault, words);
+        let fetched = self.fetcher().fetch(location, &self.access);
+        let is_git = matches!(location, Location::Git { .. });
+        assert_error(
+            fetched.and_then(|it| if is_git { it.content.files() } else { Ok(Vec::new()) }),
+            fault,
+            words,
+        );
     }
 
     /// Spoils the answers to requests that mention `text`. Nothing spoilt may stay in the cache.

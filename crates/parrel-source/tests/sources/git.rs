@@ -2,10 +2,10 @@
 
 use std::{fs, os::unix::fs::symlink};
 
-use parrel_source::{Fault, GitRef, Location};
+use parrel_source::{Error, Fault, GitRef, Location, Tree};
 
 use crate::{
-    client::{Client, asked, commit, each_trouble, sha256, text},
+    client::{Client, asked, assert_error, commit, each_trouble, sha256, text},
     servers::{Message, Repository, Server, Trouble, behind_password},
 };
 
@@ -61,9 +61,7 @@ fn a_poll_asks_only_for_the_ref_and_a_pinned_commit_for_nothing() {
 #[test]
 fn files_that_a_pack_gives_as_deltas_come_out_whole_and_without_history() {
     let Some(repository) = Repository::new() else { return };
-    let noise = |seed: u32| {
-        (0..3000).map(|line| sha256(format!("{seed} {line}").as_bytes())).collect::<Vec<_>>().join("\n")
-    };
+    let noise = |seed| noise(seed, 3000);
     repository.commit(&[("old", &[noise(1), noise(2), noise(3)].concat())]);
     fs::remove_file(repository.directory().join("old")).unwrap();
     let (shared, long) = (noise(0), "long-name/".repeat(20));
@@ -145,6 +143,7 @@ fn a_tree_that_multiplies_and_a_large_pack_are_refused() {
     let mut client = Client::new();
     let server = Server::start(&client.authority, repository.backend());
     client.fails(&commit(&server.url, GitRef::Head), Fault::Refused, "more than the limit of 50000 files");
+    repository.git(&["update-ref", "HEAD", &repository.git(&["commit-tree", "-m", "Again", "HEAD^{tree}"])]);
     client.limits.pack_bytes = 100;
     client.fails(&commit(&server.url, GitRef::Head), Fault::Refused, "larger than the limit of 100 bytes");
 }
@@ -205,3 +204,72 @@ fn troubled(trouble: Trouble) {
 }
 
 each_trouble!(troubled);
+
+/// Text that does not compress to less than half.
+fn noise(seed: usize, lines: usize) -> String {
+    (0..lines).map(|line| sha256(format!("{seed} {line}").as_bytes())).collect::<Vec<_>>().join("\n")
+}
+
+fn read(tree: &Tree, directory: &str) -> Result<Vec<String>, Error> {
+    let files = tree.read(&tree.files_below(directory)?)?;
+    Ok(files.into_iter().map(|file| String::from_utf8(file.bytes).unwrap()).collect())
+}
+
+#[test]
+fn a_server_with_filters_sends_only_what_is_read_and_that_only_once() {
+    let Some(repository) = Repository::new() else { return };
+    repository.git(&["config", "uploadpack.allowFilter", "true"]);
+    repository.commit(&[("app/a", "a")]);
+    symlink("../shared", repository.directory().join("app/c")).unwrap();
+    repository.commit(&[("app/b", "b"), ("shared", "c"), ("large", &noise(0, 3000))]);
+    let mut client = Client::new();
+    client.limits.pack_bytes = 10_000;
+    let server = Server::start(&client.authority, repository.backend());
+    let head = commit(&server.url, GitRef::Head);
+    let first = client.get(&head).content;
+    let lack = read(&first.tree().unwrap().offline(), "app").unwrap_err().lack().cloned().unwrap();
+    first.supply(&lack).unwrap();
+    let tree = first.tree().unwrap();
+    assert_eq!(read(&tree, "app").unwrap(), ["a", "b", "c"]);
+    assert_error(first.files(), Fault::Refused, "larger than the limit of 10000 bytes");
+
+    for (file, is_same) in [("large", true), ("shared", false)] {
+        repository.commit(&[(file, "changed")]);
+        let later = client.get(&head).content;
+        assert_eq!(later.tree().unwrap().offline().reads_as(&tree.reading()), Ok(is_same));
+        assert_eq!(read(&later.tree().unwrap().offline(), "app").is_ok(), is_same);
+    }
+}
+
+#[test]
+fn a_server_that_filters_but_gives_no_single_file_is_asked_for_all() {
+    let Some(repository) = Repository::new() else { return };
+    repository.git(&["config", "uploadpack.allowFilter", "true"]);
+    repository.commit(&[("a", "text")]);
+    let (client, backend, blob) =
+        (Client::new(), repository.backend(), repository.git(&["rev-parse", "HEAD:a"]));
+    let server = Server::start(&client.authority, move |request| {
+        let body = String::from_utf8_lossy(&request.body).replace(&blob, &"1".repeat(40)).into_bytes();
+        backend(&Message { body, ..request.clone() })
+    });
+    assert_eq!(text(&client.get(&commit(&server.url, GitRef::Head)), "a"), "text");
+}
+
+#[test]
+fn a_large_delta_is_read_and_a_pack_that_is_damaged_on_disk_is_fetched_again() {
+    let Some(repository) = Repository::new() else { return };
+    let large = "a line of a long manifest\n".repeat(100_000) + &noise(0, 100);
+    let files = [large.clone(), large.replacen("long", "vast", 1)];
+    repository.commit(&[("a", &files[0]), ("b", &files[1])]);
+    let client = Client::new();
+    let server = Server::start(&client.authority, repository.backend());
+    let (fetcher, head) = (client.fetcher(), commit(&server.url, GitRef::Head));
+    let fetch = || fetcher.fetch(&head, &client.access).unwrap().content;
+    let first = fetch();
+    assert!(read(&first.tree().unwrap(), "").unwrap() == files);
+    for file in fs::read_dir(client.cache.path().join("sha256")).unwrap() {
+        fs::write(file.unwrap().path(), "damaged").unwrap();
+    }
+    assert_error(first.files(), Fault::Unavailable, "lost or damaged");
+    assert!(!first.is_kept() && read(&fetch().tree().unwrap(), "").unwrap() == files);
+}

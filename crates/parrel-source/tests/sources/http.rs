@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parrel_source::{Content, Fault, Location};
+use parrel_source::{Fault, Location};
 
 use crate::{
     archives::{entry, gzip},
@@ -16,8 +16,7 @@ use crate::{
 const NEW_YEAR: &str = "Thu, 01 Jan 2026 00:00:00 GMT";
 
 fn bytes(client: &Client, url: &str) -> Vec<u8> {
-    let Content::File(file) = client.get(&Location::Url(url.into())).content else { panic!("no file") };
-    file.bytes
+    client.get(&Location::Url(url.into())).content.packed().unwrap().unwrap()
 }
 
 #[test]

@@ -35,14 +35,15 @@ fn a_mirror_serves_every_source_with_no_network() {
         Location::Url(format!("oci://{}/charts/app:1.0.0", oci.host)),
         commit(&git.url, GitRef::Branch("release/1".into())),
     ];
+    let read = |it: parrel_source::Fetched| Ok((it.revision, it.content.files()?));
     let filling = client.fetcher().filling_mirror(mirror.path().into());
-    let fetched = locations.each_ref().map(|location| filling.fetch(location, &client.access));
+    let fetched = locations.each_ref().map(|location| filling.fetch(location, &client.access).and_then(read));
     let connections = servers.each_ref().map(Server::connections);
 
     let serving = Fetcher::new(None, Limits::default()).from_mirror(mirror.path().into());
-    let serve = |location: &Location| serving.fetch(location, &Access::default());
+    let serve = |location: &Location| serving.fetch(location, &Access::default()).and_then(read);
     assert!(fetched.iter().all(Result::is_ok) && locations.each_ref().map(serve) == fetched);
-    assert_eq!(serve(&chart(&format!("{}/", web.url), "")).unwrap().revision, "1.1.0+b");
+    assert_eq!(serve(&chart(&format!("{}/", web.url), "")).unwrap().0, "1.1.0+b");
     assert_eq!(serve(&commit(&git.url, GitRef::Commit(id))), fetched[5]);
     for absent in [chart(&web.url, "1.2.0"), app(&oci.host, "2.x"), commit(&git.url, GitRef::Head)] {
         assert_error(serve(&absent), Fault::Missing, "it is not in the mirror");

@@ -67,6 +67,7 @@ enum Ending {
 
 impl<'a> Parser<'a> {
     fn peek(&self, ahead: usize) -> &Token {
+        parrel_memory::check();
         &self.tokens[(self.next + ahead).min(self.tokens.len() - 1)]
     }
 

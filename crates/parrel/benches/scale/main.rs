@@ -3,12 +3,16 @@
 #![allow(clippy::cast_precision_loss, reason = "the counts are small")]
 
 mod contenders;
+mod corpus;
 mod day_two;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
+mod monorepo;
 mod node;
 mod plot;
+#[path = "../../../parrel-source/tests/sources/servers.rs"]
+mod servers;
 mod shapes;
 mod stage;
 #[path = "../stopwatch/mod.rs"]
@@ -30,6 +34,10 @@ enum Part {
     Large(usize),
     Shards,
     Headless(usize),
+    Corpus,
+    CorpusByHelm,
+    /// Its size in MiB, and whether its server has filters.
+    Monorepo(usize, bool),
 }
 
 impl Part {
@@ -38,6 +46,11 @@ impl Part {
         [Self::Single, Self::Knative, Self::Large(500), Self::Large(5000), Self::Shards]
             .into_iter()
             .chain([1000, 10_000].map(Self::Headless))
+            .chain(
+                [(15, false), (40, false), (50, false), (500, false), (500, true)]
+                    .map(|(size, has_filters)| Self::Monorepo(size, has_filters)),
+            )
+            .chain([Self::Corpus, Self::CorpusByHelm])
             .chain(races)
     }
 
@@ -48,6 +61,11 @@ impl Part {
             Self::Knative => "knative".into(),
             Self::Large(objects) => format!("large/{objects}"),
             Self::Shards => "shards".into(),
+            Self::Corpus => "corpus/parrel".into(),
+            Self::CorpusByHelm => "corpus/helm".into(),
+            Self::Monorepo(size, has_filters) => {
+                format!("monorepo/{size}{}", if has_filters { "-filtered" } else { "" })
+            }
             Self::Headless(size) => format!("headless/{size}"),
         }
     }
@@ -58,6 +76,9 @@ impl Part {
             Self::Single => Box::pin(shapes::single(bar)).await,
             Self::Knative => Box::pin(shapes::knative(bar)).await,
             Self::Large(objects) => Box::pin(shapes::large(objects)).await,
+            Self::Corpus => Box::pin(corpus::parrel()).await,
+            Self::CorpusByHelm => Box::pin(corpus::by_helm()).await,
+            Self::Monorepo(size, has_filters) => Box::pin(monorepo::measure(size, has_filters, bar)).await,
             Self::Shards => Box::pin(shapes::shards(bar)).await,
             Self::Headless(size) => Box::pin(contenders::headless(size, bar)).await,
         }

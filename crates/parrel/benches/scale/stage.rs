@@ -162,6 +162,12 @@ pub fn peak_mebibytes(operator: &Operator) -> f64 {
     rounded(f64::from(operator.kibibytes("VmHWM")) / 1024.0)
 }
 
+/// Its peak so far, and what it holds once it has had the time to give back what it freed.
+pub async fn memory(operator: &Operator) -> Value {
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    json!({"peakMiB": peak_mebibytes(operator), "settledMiB": rounded(f64::from(operator.kibibytes("VmRSS")) / 1024.0)})
+}
+
 /// In user and kernel mode, with its threads that have ended.
 pub fn cpu_seconds(operator: &Operator) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{}/stat", operator.id())).unwrap();

@@ -17,6 +17,7 @@ mod style;
 
 use std::{
     io,
+    num::NonZeroU16,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -27,6 +28,7 @@ use commands::{
     apply, bundle, control, diff, history, image, install, kustomize, manifests, mirror, render, run,
     scaffold, status, template, test, uninstall,
 };
+use parrel_memory::Allowance;
 
 use crate::Program;
 
@@ -37,6 +39,9 @@ struct Cli {
     /// The directory of an operator of your own [default: this one, if it has a parrel.yaml]
     #[arg(long, global = true, env = "PARREL_PROJECT", value_name = "DIR", help_heading = "Project")]
     project: Option<PathBuf>,
+    /// The memory that one render may take [default: 192]
+    #[arg(long, global = true, env = "PARREL_RENDER_MEMORY", value_name = "MIB", help_heading = "Limits")]
+    render_memory: Option<NonZeroU16>,
     #[command(subcommand)]
     command: Command,
 }
@@ -118,7 +123,13 @@ impl Command {
 }
 
 pub fn main(program: &Program) -> ExitCode {
-    let Cli { project, command } = Cli::parse();
+    let Cli { project, render_memory, command } = Cli::parse();
+    if let Some(mebibytes) = render_memory {
+        parrel_memory::set_limit_of_a_render(usize::from(mebibytes.get()) << 20);
+    }
+    if matches!(command, Command::Run(_)) {
+        parrel_memory::keep_small();
+    }
     // For a diff, 1 means that there are changes.
     let failure = ExitCode::from(1 + u8::from(matches!(command, Command::Diff(_))));
     execute(command, program, project.as_deref()).unwrap_or_else(|error| {
@@ -142,8 +153,8 @@ fn execute(command: Command, program: &Program, project: Option<&Path>) -> anyho
     match command {
         Command::Diff(args) => return block_on(diff::diff(args, &catalog()?)),
         Command::Render(args) => render::render(&args, &catalog()?),
-        Command::Template(args) => template::template(&args),
-        Command::Kustomize(args) => kustomize::kustomize(&args),
+        Command::Template(args) => Allowance::of_a_render().run(|| template::template(&args))?,
+        Command::Kustomize(args) => Allowance::of_a_render().run(|| kustomize::kustomize(&args))?,
         Command::Mirror(args) => mirror::mirror(args, &catalog()?),
         Command::Image(args) => image::image(&args, &catalog()?),
         Command::Completions { shell } => completions(shell),

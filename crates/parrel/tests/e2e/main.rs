@@ -39,6 +39,7 @@ mod knative;
 mod knative_golden;
 mod kustomizations;
 mod lifecycle;
+mod load;
 mod manifests_of_knative;
 mod messy_input;
 mod model;

@@ -52,6 +52,7 @@ impl<'a> Reader<'a> {
     }
 
     fn value(&mut self, walk: &mut Walk) -> Result<Value, Failure> {
+        parrel_memory::check();
         walk.visit(&Value::Nil)?;
         match self.peek() {
             _ if self.take(b"{") => walk.within(|walk| self.object(walk)),

@@ -143,6 +143,9 @@ impl Writer<'_, '_> {
 
 pub fn read(text: &[u8]) -> Result<Value, Failure> {
     let text = std::str::from_utf8(text).map_err(|_| Failure::new("toml: invalid UTF-8"))?;
+    // Each of these can open a table, and the parser cannot be stopped.
+    let tables = text.matches(['{', '[', '.', '=', ',']).count();
+    parrel_memory::expect(tables * 2 * parrel_memory::MAPPING_WEIGHT);
     let table = text.parse::<toml::Table>().map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         Failure::new(format!("toml: line {}: {}", before.split('\n').count(), error.message()))

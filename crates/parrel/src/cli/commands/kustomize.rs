@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Context;
 use parrel_kustomize::{Build, Package, RemoteSource};
-use parrel_sdk::sources::location_of;
+use parrel_sdk::sources::{location_of, package_of};
 use parrel_source::{Access, Fetcher, Limits};
 
 use crate::cli::output;
@@ -50,14 +50,12 @@ pub fn kustomize(args: &Args) -> anyhow::Result<()> {
     };
     let fetcher = Fetcher::new(download_cache(args.cache_dir.clone()), Limits::default());
     let download = |source: &RemoteSource| {
-        let files = fetcher
-            .fetch(&location_of(source), &Access::default())
-            .and_then(|fetched| fetched.content.files());
-        Ok(files
-            .map_err(|error| error.to_string())?
-            .into_iter()
-            .map(|file| (file.name, file.bytes))
-            .collect())
+        package_of(
+            &fetcher
+                .fetch(&location_of(source), &Access::default())
+                .map_err(|error| error.to_string())?
+                .content,
+        )
     };
     // The process is about to end, so nothing needs freeing.
     let built = ManuallyDrop::new(rules.shown_as(&args.directory).with_downloads(&download).run(&directory)?);

@@ -1,13 +1,10 @@
 //! `parrel init` and `parrel create api`
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use parrel_project::{Dependency, NewKind, NewProject, Project, Way};
-use parrel_source::{Access, Content, Depth, Directories, Fetcher, File, Limits, Location};
+use parrel_source::{Access, Depth, Directories, Fetcher, File, Limits, Location};
 
 use crate::{cli::settings::Settings, testing::golden};
 
@@ -151,8 +148,7 @@ fn chart_files(chart: &str, args: &Api) -> anyhow::Result<Vec<File>> {
         _ if Path::new(chart).is_dir() => {
             Directories::new("--chart", vec![chart.into()]).manifests(".", Depth::Everything)?
         }
-        _ => Content::File(File::new(chart.into(), fs::read(chart).with_context(|| chart.to_owned())?))
-            .files()?,
+        _ => Fetcher::new(None, Limits::default()).open(Path::new(chart))?.files()?,
     };
     let roots = files.iter().filter_map(|it| it.name.strip_suffix("Chart.yaml"));
     let Some(root) =

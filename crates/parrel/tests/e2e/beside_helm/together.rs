@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use crate::harness::{Helm, Test, condition, eventually, has_ended, is_exhaustive, message, shared};
 
-/// Outside `make test-slow`, these stand for them all. The two have CRDs in common.
-const SAMPLE: [&str; 2] = ["kong", "kong-gateway-operator"];
+/// Outside `make test-slow`, these stand for them all. The first has no object, and the others have CRDs in common.
+const SAMPLE: [&str; 3] = ["argocd-apps", "kong", "kong-gateway-operator"];
 
 type Outcomes = BTreeMap<String, Result<(), String>>;
 
@@ -21,14 +21,12 @@ async fn by_helm(corpus: &Path, names: &[String]) -> Option<Outcomes> {
     for name in names.iter().chain(names) {
         if outcomes.get(name).is_none_or(Result::is_err) {
             let archive = corpus.join(format!("{name}.tgz"));
-            let arguments = [
-                "upgrade",
-                "--install",
-                name,
-                archive.to_str().unwrap(),
-                "--create-namespace",
-                "--timeout=90s",
-            ];
+            if outcomes.contains_key(name) {
+                // It fails if the first try left no release.
+                drop(helm.in_namespace(name, &["uninstall", name, "--no-hooks"], &Value::Null).await);
+            }
+            let arguments =
+                ["install", name, archive.to_str().unwrap(), "--create-namespace", "--timeout=90s"];
             outcomes.insert(name.clone(), helm.in_namespace(name, &arguments, &Value::Null).await.map(drop));
         }
     }

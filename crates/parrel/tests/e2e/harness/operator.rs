@@ -142,8 +142,15 @@ impl Operator {
         self.child.id()
     }
 
+    /// From now on the kernel refuses it more memory than this, and it aborts. Unused stack counts too.
+    #[cfg(target_os = "linux")]
+    pub fn limit_memory(&self, bytes: u64) {
+        use rustix::process::{Resource, Rlimit, prlimit};
+        let limit = Rlimit { current: Some(bytes), maximum: Some(bytes) };
+        prlimit(Pid::from_raw(self.id().try_into().unwrap()), Resource::Data, limit).unwrap();
+    }
+
     /// A size of its memory, such as `VmRSS`. Linux only.
-    #[allow(dead_code, reason = "only benchmarks measure")]
     pub fn kibibytes(&self, field: &str) -> u32 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         let line = status.lines().find(|line| line.starts_with(field)).unwrap();

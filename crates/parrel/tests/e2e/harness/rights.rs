@@ -60,8 +60,12 @@ impl Test {
         if self.kinds().is_empty() {
             return;
         }
-        let mut refused = self.user.requests().await.unwrap();
-        refused.retain(|it| it.code == Some(403) && it.impersonated.is_none());
+        let requests = self.user.requests().await.unwrap();
+        let (mut refused, served): (Vec<_>, Vec<_>) =
+            requests.iter().filter(|it| it.impersonated.is_none()).partition(|it| it.code == Some(403));
+        // An API server that has just started refuses everything until it has read the roles.
+        let right = |it: &parrel_sandbox::Request| [&it.verb, &it.group, &it.resource, &it.subresource, &it.namespace].map(String::clone);
+        refused.retain(|it| served.iter().all(|other| right(other) != right(it)));
         assert!(refused.is_empty(), "{refused:#?}");
     }
 }

@@ -1,0 +1,263 @@
+//! Downloads for add-ons. They run in the background, so that no server can hold up a pass, and each serves all who
+//! ask for the same thing with the same access.
+
+mod crowd;
+mod slot;
+
+use std::{
+    collections::HashMap,
+    panic::{self, AssertUnwindSafe},
+    sync::Arc,
+    thread,
+    time::{Duration, Instant, SystemTime},
+};
+
+use crowd::{Crowd, Tenant};
+use parking_lot::{Condvar, Mutex};
+use parrel_engine::{Problem, Replan};
+use parrel_memory::{Allowance, Excess, Pool};
+use parrel_source::{Access, Content, Error, Fault, Fetched, Fetcher, Lack, Location};
+use slot::{Slot, shed};
+
+use crate::sources;
+
+/// A cached or unchanged source answers sooner than this, which saves a second plan.
+const PATIENCE: Duration = Duration::from_millis(300);
+/// Those who ask for files within this time of a failure are given that failure.
+const FAILURE_STANDS: Duration = Duration::from_secs(2);
+/// For the copies' lists of files.
+const BUDGET: usize = 24 << 20;
+const MEMORY_OF_A_DOWNLOAD: usize = 96 << 20;
+const MEMORY_OF_TENANTS: usize = 48 << 20;
+
+pub type Key = (Location, Access);
+
+pub struct Remotes {
+    fetcher: Arc<Fetcher>,
+    state: Mutex<State>,
+    finished: Condvar,
+    memory_of_tenants: Pool,
+}
+
+#[derive(Default)]
+struct State {
+    slots: HashMap<Key, Slot>,
+    /// The files of a commit that are being downloaded, or just failed to be.
+    parts: HashMap<(Key, Lack), Part>,
+    crowd: Crowd,
+}
+
+enum Part {
+    Running(Vec<Waiter>),
+    Failed(Error, Instant),
+}
+
+/// A resource that wants a source.
+#[derive(Clone)]
+pub struct Asker {
+    /// How old a copy may be.
+    pub interval: Duration,
+    pub resource: String,
+    pub tenant: Tenant,
+    /// A new value asks for a look at the source now.
+    pub request: Option<String>,
+    /// Nothing where no later plan will be made, so that downloads must be waited for.
+    pub replan: Option<Replan>,
+}
+
+/// Who is told when a download ends.
+#[derive(PartialEq)]
+pub enum Waiter {
+    /// It could not plan.
+    Stopped(Replan),
+    /// It went on with the copy that there was.
+    Polling(Replan),
+}
+
+pub struct Copy {
+    pub fetched: Arc<Fetched>,
+    /// Why it may be out of date.
+    pub warning: Option<String>,
+    /// When to ask again, unless the resource will be told.
+    pub again: Option<SystemTime>,
+}
+
+impl Waiter {
+    fn join(self, others: &mut Vec<Self>) {
+        others.extend((!others.contains(&self)).then_some(self));
+    }
+
+    fn wake(self) {
+        match self {
+            Self::Stopped(resource) => resource.now(),
+            Self::Polling(resource) => resource.if_changed(),
+        }
+    }
+}
+
+fn downloading(subject: &str, location: &Location, is_running: bool) -> Problem {
+    let what = if is_running { "is being downloaded" } else { "waits for other downloads" };
+    Problem::new("Downloading", format!("{subject}: {location} {what}")).under_way()
+}
+
+impl Remotes {
+    pub fn new(fetcher: Arc<Fetcher>) -> Arc<Self> {
+        let (state, finished) = Default::default();
+        Arc::new(Self { fetcher, state, finished, memory_of_tenants: Pool::of(MEMORY_OF_TENANTS) })
+    }
+
+    /// `subject` leads a problem.
+    pub fn get(self: &Arc<Self>, subject: &str, key: &Key, asker: &Asker) -> Result<Copy, Problem> {
+        let (location, now) = (&key.0, SystemTime::now());
+        let Some(replan) = asker.replan.clone() else {
+            let fetched =
+                self.fetcher.fetch(location, &key.1).map_err(|error| sources::problem(subject, &error))?;
+            return Ok(Copy { fetched: Arc::new(fetched), warning: None, again: None });
+        };
+        let mut state = self.state.lock();
+        let State { slots, crowd, .. } = &mut *state;
+        if !slots.contains_key(key) {
+            slots.retain(|_, slot| slot.is_in_use(now));
+        }
+        let slot = slots.entry(key.clone()).or_default();
+        slot.note_use(location, asker.interval, now);
+        let is_due = slot.is_asked(asker) || slot.due(location, asker.interval).is_some_and(|due| due <= now);
+        let is_crowded = is_due && !slot.is_running && !crowd.enter(&asker.tenant);
+        if is_due && !slot.is_running && !is_crowded {
+            self.start_fetch(key.clone(), asker, crowd)?;
+            slot.is_running = true;
+            let is_running = |state: &mut State| state.slots.get(key).is_some_and(|slot| slot.is_running);
+            self.finished.wait_while_for(&mut state, is_running, PATIENCE);
+        }
+
+        let State { slots, crowd, .. } = &mut *state;
+        let slot = slots.entry(key.clone()).or_default();
+        let is_awaited = slot.is_asked(asker);
+        let good = slot.good.clone().filter(|_| !is_awaited);
+        let waiter = if good.is_some() { Waiter::Polling(replan) } else { Waiter::Stopped(replan) };
+        if slot.is_running {
+            waiter.join(&mut slot.waiting);
+        } else if is_crowded {
+            crowd.wait(&asker.tenant, waiter);
+        }
+        let is_told = slot.is_running || is_crowded;
+        match (good, slot.error.as_ref().map(|error| sources::problem(subject, error))) {
+            (Some(fetched), problem) => {
+                let due = slot.due(location, asker.interval).filter(|_| !is_told);
+                let again = due.map(|due| due.max(SystemTime::now() + PATIENCE));
+                Ok(Copy { fetched, warning: problem.map(|it| format!("the last copy is used; {it}")), again })
+            }
+            (None, Some(problem)) if !is_awaited => Err(problem),
+            (None, None) if !is_told => {
+                Err(Problem::new("InternalError", "a download panicked").retry_slowly())
+            }
+            _ => Err(downloading(subject, location, !is_crowded)),
+        }
+    }
+
+    /// Has files of a copy downloaded, and waits for them no later than `until`.
+    pub fn supply(
+        self: &Arc<Self>,
+        subject: &str,
+        wanted: &(Key, Lack),
+        content: &Content,
+        asker: &Asker,
+        until: Instant,
+    ) -> Result<(), Problem> {
+        let Some(waiter) = asker.replan.clone().map(Waiter::Stopped) else {
+            return content.supply(&wanted.1).map_err(|error| sources::problem(subject, &error));
+        };
+        let (mut state, location) = (self.state.lock(), &wanted.0.0);
+        let State { parts, crowd, .. } = &mut *state;
+        parts.retain(|_, part| !matches!(part, Part::Failed(_, when) if when.elapsed() > FAILURE_STANDS));
+        if !parts.contains_key(wanted) {
+            if !crowd.enter(&asker.tenant) {
+                crowd.wait(&asker.tenant, waiter);
+                return Err(downloading(subject, location, false));
+            }
+            let (content, lack, key) = (content.clone(), wanted.1.clone(), wanted.clone());
+            self.start(
+                location,
+                asker,
+                crowd,
+                move || content.supply(&lack),
+                move |state, outcome| {
+                    let waiting = state.parts.remove(&key);
+                    state.parts.extend(
+                        outcome.and_then(Result::err).map(|error| (key, Part::Failed(error, Instant::now()))),
+                    );
+                    if let Some(Part::Running(waiting)) = waiting { waiting } else { Vec::new() }
+                },
+            )?;
+            parts.insert(wanted.clone(), Part::Running(Vec::new()));
+        }
+        let is_running = |state: &mut State| matches!(state.parts.get(wanted), Some(Part::Running(_)));
+        self.finished.wait_while_until(&mut state, is_running, until);
+        match state.parts.get_mut(wanted) {
+            None => Ok(()),
+            Some(Part::Failed(error, _)) => Err(sources::problem(subject, error)),
+            Some(Part::Running(waiting)) => {
+                waiter.join(waiting);
+                Err(downloading(subject, location, true))
+            }
+        }
+    }
+
+    fn start_fetch(self: &Arc<Self>, key: Key, asker: &Asker, crowd: &mut Crowd) -> Result<(), Problem> {
+        let (remotes, (location, access)) = (self.clone(), key.clone());
+        let fetch = move || {
+            let fetched = remotes.fetcher.fetch(&location, &access)?;
+            let known =
+                remotes.state.lock().slots.get(&(location, access)).and_then(|slot| slot.good.clone());
+            let fetched = known.filter(|known| **known == fetched).unwrap_or_else(|| Arc::new(fetched));
+            // An archive is unpacked here, where it holds up nobody. The plan meets any error again.
+            drop(fetched.content.tree());
+            Ok(fetched)
+        };
+        self.start(&key.0.clone(), asker, crowd, fetch, move |state, outcome| {
+            let slot = state.slots.entry(key).or_default();
+            match outcome {
+                Some(Ok(fetched)) => {
+                    (slot.weight, slot.good, slot.error) = (fetched.content.weight(), Some(fetched), None);
+                }
+                Some(Err(error)) => slot.error = Some(error),
+                None => {}
+            }
+            slot.end_try(SystemTime::now());
+            let waiting = std::mem::take(&mut slot.waiting);
+            shed(state.slots.values_mut(), BUDGET);
+            waiting
+        })
+    }
+
+    /// Runs `download` in the place that the asker has taken in the crowd. `finish` gets no outcome after a panic,
+    /// which the log has, and says whom to wake.
+    fn start<T>(
+        self: &Arc<Self>,
+        location: &Location,
+        asker: &Asker,
+        crowd: &mut Crowd,
+        download: impl FnOnce() -> Result<T, Error> + Send + 'static,
+        finish: impl FnOnce(&mut State, Option<Result<T, Error>>) -> Vec<Waiter> + Send + 'static,
+    ) -> Result<(), Problem> {
+        let (remotes, tenant, location) = (self.clone(), asker.tenant.clone(), location.clone());
+        let work = move || {
+            let own = Allowance::of(MEMORY_OF_A_DOWNLOAD);
+            let allowance = if tenant.is_some() { own.from(&remotes.memory_of_tenants) } else { own };
+            let refused = |excess: Excess| {
+                let fault = if excess == Excess::OfThePool { Fault::Unavailable } else { Fault::Refused };
+                Err(Error::new(fault, &location, excess))
+            };
+            let outcome =
+                panic::catch_unwind(AssertUnwindSafe(|| allowance.run(download).unwrap_or_else(refused)));
+            let mut state = remotes.state.lock();
+            let waiting = finish(&mut state, outcome.ok());
+            waiting.into_iter().chain(state.crowd.leave(&tenant)).for_each(Waiter::wake);
+            remotes.finished.notify_all();
+        };
+        thread::Builder::new().name("download".into()).spawn(work).map(drop).map_err(|error| {
+            crowd.leave(&asker.tenant).into_iter().for_each(Waiter::wake);
+            Problem::new("InternalError", format!("no thread: {error}")).retry_soon()
+        })
+    }
+}
