@@ -9,7 +9,7 @@ use crate::problem::Retry;
 const SOON: Pace = Pace { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
 const SLOWLY: Pace = Pace { first: Duration::from_secs(2), longest: Duration::from_secs(16) };
 /// How long a stalled resource goes on at the pace above. Someone who is mending the cause is often done by then.
-const EAGER: Duration = Duration::from_secs(55);
+const EAGER: Duration = Duration::from_secs(45);
 /// After that it waits this long at least, and so long for each request that its last try made.
 const PATIENT: Duration = Duration::from_secs(90);
 const PER_REQUEST: Duration = Duration::from_secs(40);

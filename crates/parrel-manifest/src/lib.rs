@@ -1,5 +1,6 @@
 //! Kubernetes objects as data, and YAML as Kubernetes reads it. Nothing here knows a cluster.
 
+mod body;
 mod id;
 mod object;
 mod quantity;

@@ -1,7 +1,8 @@
 //! One Kubernetes object, kept as untyped JSON so that no field is lost.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
+use crate::body::Body;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -44,8 +45,7 @@ pub enum ShapeError {
 /// A Kubernetes object: a mapping with `apiVersion`, `kind` and a name or a `generateName`.
 #[derive(Clone, PartialEq)]
 pub struct Object {
-    /// Copies share it until one is edited.
-    pub(crate) body: Arc<Value>,
+    pub(crate) body: Body,
     pub(crate) origin: Option<Origin>,
 }
 
@@ -77,8 +77,7 @@ impl Object {
                 other => return Err(wrong_type(&format!("metadata.{field}"), "a mapping", other)),
             }
         }
-        parrel_memory::check();
-        Ok(Self { body: Arc::new(body), origin: None })
+        Ok(Self { body: Body::new(body), origin: None })
     }
 
     /// Notes where the object was written, for error messages.
@@ -94,24 +93,39 @@ impl Object {
 
     /// The whole object.
     pub fn body(&self) -> &Value {
-        &self.body
+        self.body.whole()
+    }
+
+    /// The object, less the schemas of a [folded](Self::fold) CRD. It costs nothing.
+    pub fn outline(&self) -> &Value {
+        self.body.outline()
+    }
+
+    /// Keeps the schemas of a CRD as text until [its body](Self::body) is next asked for. Any other object stays as it is.
+    pub fn fold(&mut self) {
+        if self.is("apiextensions.k8s.io", "CustomResourceDefinition") {
+            self.body.fold();
+        }
+    }
+
+    /// Whether their bodies are equal, wherever each was written.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.body == other.body
     }
 
     /// The whole object, to edit.
     pub fn body_mut(&mut self) -> &mut Value {
-        parrel_memory::check();
-        Arc::make_mut(&mut self.body)
+        self.body.whole_mut()
     }
 
     /// Gives up the object for its JSON.
-    pub fn into_body(self) -> Value {
-        parrel_memory::check();
-        Arc::unwrap_or_clone(self.body)
+    pub fn into_body(mut self) -> Value {
+        self.body_mut().take()
     }
 
     /// `apiVersion`, such as `apps/v1`.
     pub fn api_version(&self) -> &str {
-        self.body["apiVersion"].as_str().unwrap_or_default()
+        self.outline()["apiVersion"].as_str().unwrap_or_default()
     }
 
     /// The API group, empty for the core group.
@@ -121,7 +135,7 @@ impl Object {
 
     /// `kind`.
     pub fn kind(&self) -> &str {
-        self.body["kind"].as_str().unwrap_or_default()
+        self.outline()["kind"].as_str().unwrap_or_default()
     }
 
     /// Whether the object is of this group and kind.
@@ -131,12 +145,12 @@ impl Object {
 
     /// `metadata.name`; empty when there is only a `generateName`.
     pub fn name(&self) -> &str {
-        self.body["metadata"]["name"].as_str().unwrap_or_default()
+        self.outline()["metadata"]["name"].as_str().unwrap_or_default()
     }
 
     /// `metadata.namespace`, unless it is absent or empty.
     pub fn namespace(&self) -> Option<&str> {
-        self.body["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+        self.outline()["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
     }
 
     /// The object's identity.
@@ -146,12 +160,12 @@ impl Object {
 
     /// The value of one label.
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.body["metadata"]["labels"][key].as_str()
+        self.outline()["metadata"]["labels"][key].as_str()
     }
 
     /// The value of one annotation.
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.body["metadata"]["annotations"][key].as_str()
+        self.outline()["metadata"]["annotations"][key].as_str()
     }
 
     /// Sets `metadata.name`.
@@ -179,14 +193,19 @@ impl Object {
 
     /// Sets the field at `path`, making mappings on the way.
     pub fn set(&mut self, path: &[&str], value: Value) {
-        *field_mut(self.body_mut(), path) = value;
+        *field_mut(self.around(path), path) = value;
     }
 
     /// Removes the field at `path` and returns it.
     pub fn remove(&mut self, path: &[&str]) -> Option<Value> {
         let (last, parents) = path.split_last()?;
-        let parent = parents.iter().try_fold(self.body_mut(), |value, key| value.get_mut(key))?;
+        let parent = parents.iter().try_fold(self.around(path), |value, key| value.get_mut(key))?;
         parent.as_object_mut()?.remove(*last)
+    }
+
+    /// Enough of the body for an edit at `path`.
+    fn around(&mut self, path: &[&str]) -> &mut Value {
+        if matches!(path, [] | ["spec", ..]) { self.body.whole_mut() } else { self.body.outline_mut() }
     }
 }
 

@@ -13,7 +13,7 @@ pub struct ApiResource {
 
 impl ApiResource {
     pub fn by_crd(crd: &Object, group: &str, kind: &str) -> Option<Self> {
-        let spec = &crd.body()["spec"];
+        let spec = &crd.outline()["spec"];
         let defines = crd.is("apiextensions.k8s.io", "CustomResourceDefinition")
             && spec["group"] == group
             && spec["names"]["kind"] == kind;

@@ -16,6 +16,8 @@ use tower::{BoxError, ServiceBuilder};
 
 /// A plugin may be slow, or ask a person.
 const RENEWAL_PACE: Duration = Duration::from_secs(2);
+const CONNECTION_BUFFER: usize = 32 << 10;
+const IDLE_CONNECTION: Duration = Duration::from_secs(20);
 
 pub struct Credentials {
     config: kube::Config,
@@ -68,12 +70,16 @@ fn connect_without_delay(config: kube::Config) -> kube::Result<kube::Client> {
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(config.connect_timeout);
     let tls = config.rustls_https_connector_with_connector(tcp)?;
+    let mut http = legacy::Builder::new(TokioExecutor::new());
+    // A connection keeps the largest buffers that it ever needed, and each watch has a connection.
+    http.http1_max_buf_size(CONNECTION_BUFFER).http1_writev(true);
+    http.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_CONNECTION);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(legacy::Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(tls));
+        .service(http.build(tls));
     Ok(kube::Client::new(service, config.default_namespace))
 }
 

@@ -42,7 +42,7 @@ impl<'a> Kinds<'a> {
         let with_nulls: HashSet<_> = with_nulls.map(|object| (object.group(), object.kind())).collect();
         let (mut known, mut definitions) = (HashMap::new(), HashMap::new());
         for object in objects {
-            let spec = &object.body()["spec"];
+            let spec = &object.outline()["spec"];
             if let (Some(group), Some(kind)) = (spec["group"].as_str(), spec["names"]["kind"].as_str())
                 && let Some(served) = ApiResource::by_crd(object, group, kind)
             {

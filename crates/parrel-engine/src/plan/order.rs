@@ -71,7 +71,7 @@ pub struct Place {
 
 /// Custom resources do not wait for workloads, since a workload may need one of them in order to start.
 pub fn places(objects: &[(u16, Object)]) -> Vec<Place> {
-    let tier = |object: &Object| Tier::of(object.group(), object.kind(), object.body());
+    let tier = |object: &Object| Tier::of(object.group(), object.kind(), object.outline());
     let mut places: Vec<_> = objects
         .iter()
         .map(|(part, object)| {
@@ -115,7 +115,7 @@ fn services<'a>(body: &'a Value, objects: &'a [(u16, Object)]) -> impl Iterator<
 }
 
 fn selects(service: &Object, workload: &Object) -> bool {
-    let labels = &workload.body()["spec"]["template"]["metadata"]["labels"];
+    let labels = &workload.outline()["spec"]["template"]["metadata"]["labels"];
     let selector = service.body()["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());
     workload.group() == "apps"
         && workload.namespace() == service.namespace()

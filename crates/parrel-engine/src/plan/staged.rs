@@ -210,10 +210,11 @@ impl Stager<'_> {
         let mut positions = HashMap::new();
         for (part, mut object) in objects {
             self.prepare(&mut object)?;
+            object.fold();
             let position = *positions.entry(object.id()).or_insert(distinct.len());
             match distinct.get_mut(position) {
                 None => distinct.push((part, object)),
-                Some((_, earlier)) if earlier.body() == object.body() => {}
+                Some((_, earlier)) if earlier.is_like(&object) => {}
                 Some((_, earlier)) => {
                     let subject = subject(&object.id(), object.origin());
                     let place = earlier.origin().map(|origin| format!(" at {origin}")).unwrap_or_default();
@@ -257,6 +258,8 @@ impl Stager<'_> {
     }
 
     fn planned(&mut self, mut object: Object, place: Place, hook: Option<Hook>) -> Result<Planned, Problem> {
+        // A folded object is unfolded once, and not for each reader.
+        object.body_mut();
         let mut target = self.target(&object, place)?;
         let is_this = |id: &ObjectId| {
             let namespace = id.namespace.as_deref().unwrap_or(self.default_namespace);

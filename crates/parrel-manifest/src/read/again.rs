@@ -3,15 +3,12 @@
 use std::{
     collections::HashMap,
     hash::{BuildHasher, RandomState},
-    sync::{Arc, Weak},
 };
 
-use serde_json::Value;
-
 use super::{ReadError, read_objects};
-use crate::{Object, Origin};
+use crate::{Object, Origin, body::WeakBody};
 
-type Known = (Weak<Value>, Option<Origin>);
+type Known = (WeakBody, Option<Origin>);
 
 /// Reads files into a namespace. A file that it has read before costs no time and no memory for as long as its objects
 /// are still held somewhere, unedited.
@@ -23,7 +20,7 @@ pub struct Rereader {
 }
 
 impl Rereader {
-    /// As [`read_objects`]. Objects that name no namespace get `namespace`.
+    /// As [`read_objects`]. Objects that name no namespace get `namespace`, and CRDs are [folded](Object::fold).
     pub fn read(&mut self, file: &str, bytes: &[u8], namespace: &str) -> Result<Vec<Object>, ReadError> {
         let known = self.known.entry(self.hasher.hash_one((file, bytes, namespace))).or_default();
         let held =
@@ -32,10 +29,13 @@ impl Rereader {
             return Ok(objects);
         }
         let mut objects = read_objects(file, bytes)?;
-        for object in objects.iter_mut().filter(|object| object.namespace().is_none()) {
-            object.set_namespace(Some(namespace));
+        for object in &mut objects {
+            if object.namespace().is_none() {
+                object.set_namespace(Some(namespace));
+            }
+            object.fold();
         }
-        *known = objects.iter().map(|object| (Arc::downgrade(&object.body), object.origin.clone())).collect();
+        *known = objects.iter().map(|object| (object.body.downgrade(), object.origin.clone())).collect();
         Ok(objects)
     }
 }
@@ -54,7 +54,7 @@ mod tests {
                 .remove(0)
         };
         let (mut first, second) = (read("one"), read("one"));
-        assert!(Arc::ptr_eq(&first.body, &second.body) && second.origin().is_some());
+        assert!(std::ptr::eq(first.body(), second.body()) && second.origin().is_some());
         assert_eq!(read("two").namespace(), Some("two"));
         drop(second);
         first.set_name("edited");

@@ -160,7 +160,7 @@ pub fn differing(ours: &Output, other: &Output) -> Vec<Field> {
     let mut fields = Vec::new();
     for (object, twin) in pairs {
         let next_renamed = || Some(renamed.remove(renamed.iter().position(|it| it.kind() == object.kind())?));
-        let Some(twin) = twin.or_else(next_renamed).filter(|twin| twin.body() != object.body()) else {
+        let Some(twin) = twin.or_else(next_renamed).filter(|twin| !twin.is_like(object)) else {
             continue;
         };
         let (id, mut others) = (object.id(), leaves(twin.body()));

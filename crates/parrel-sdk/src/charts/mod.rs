@@ -186,6 +186,7 @@ impl Output {
         self.hooks =
             edited.filter_map(|(object, hook)| Some(hooks::Hook { object: object?, ..hook })).collect();
         self.objects = all.into_iter().flatten().collect();
+        self.objects.iter_mut().filter(|_| !overlay.is_empty()).for_each(Object::fold);
         Ok(())
     }
 

@@ -100,7 +100,7 @@ impl Predecessor {
                 revisions.iter().rfind(is_before).map(|it| objects_of(it, release)).unwrap_or_default();
             Sight::Before {
                 time: same.created.clone(),
-                objects: before.iter().map(|it| namesake(it.body())).collect(),
+                objects: before.iter().map(|it| namesake(it.outline())).collect(),
             }
         });
         Ok(Some(Self {
@@ -124,8 +124,10 @@ impl Running {
         heritage: &mut Heritage,
     ) -> Result<(), Problem> {
         let has_volumes = uses_volumes(self.objects.iter());
-        for object in
-            self.objects.iter().filter(|old| !output.with_hooks().any(|it| is_same(it.body(), old.body())))
+        for object in self
+            .objects
+            .iter()
+            .filter(|old| !output.with_hooks().any(|it| is_same(it.outline(), old.outline())))
         {
             let Some(live) = live_of(object, release, context)? else { continue };
             let metadata = &live.body()["metadata"];

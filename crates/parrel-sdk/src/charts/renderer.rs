@@ -50,7 +50,7 @@ impl Run {
 
     /// What lookups gave of the objects that are the release's own, or are about to be.
     pub fn own_objects_seen(&self) -> impl Iterator<Item = &Value> {
-        let is_planned = |seen: &Value| self.output.with_hooks().any(|it| is_same(it.body(), seen));
+        let is_planned = |seen: &Value| self.output.with_hooks().any(|it| is_same(it.outline(), seen));
         self.trace.seen.iter().filter(move |(seen, is_own)| *is_own || is_planned(seen)).map(|(seen, _)| seen)
     }
 }

@@ -220,7 +220,7 @@ fn generated_fields(renderer: &mut Renderer, run: &Run, survey: &Survey, may_run
     if !matters || run.own_objects_seen().next().is_none() {
         return fields;
     }
-    let hidden = run.output.with_hooks().map(|object| namesake(object.body())).collect();
+    let hidden = run.output.with_hooks().map(|object| namesake(object.outline())).collect();
     let sight = Sight::Instead { objects: Vec::new(), hidden };
     let first_install =
         Departure { sight: Some(&sight), occasion: |it| Occasion::new(it.revision, false), values: None };
@@ -304,7 +304,8 @@ fn deliberate(
             blind.retain(|id| changing.contains(*id));
         }
     }
-    let holds_state = |it: &&Object| it.is("", "Secret") || seen.iter().any(|seen| is_same(seen, it.body()));
+    let holds_state =
+        |it: &&Object| it.is("", "Secret") || seen.iter().any(|seen| is_same(seen, it.outline()));
     let data = run.output.with_hooks().filter(holds_state).flat_map(|object| {
         let paths = leaves(object.body()).into_keys().filter(|path| path.starts_with("/data/"));
         paths.map(|path| field_id(&object.id(), &path))
@@ -312,7 +313,7 @@ fn deliberate(
     data.chain(survey.lasting().map(|field| field.id.clone())).filter(|id| !blind.contains(id)).collect()
 }
 
-/// The object as a lookup will find it.
+/// The object as a lookup will find it, but for the schemas of a CRD.
 fn as_applied(object: &Object, release: Option<&Release>) -> Value {
     let mut object = object.clone();
     if let Some(Value::Object(plain)) =
@@ -322,7 +323,7 @@ fn as_applied(object: &Object, release: Option<&Release>) -> Value {
             object.set(&["data", &key], STANDARD.encode(text.as_str().unwrap_or_default()).into());
         }
     }
-    let mut body = object.into_body();
+    let mut body = object.outline().clone();
     if let Some(release) = release {
         mark_as_helms(&mut body, release);
     }

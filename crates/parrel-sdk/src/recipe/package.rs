@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parrel_engine::{Cause, Context, Plan, Problem};
 use parrel_helm::{Chart, Release};
 use parrel_kustomize::{FILE_NAMES, Overlay};
-use parrel_manifest::read_objects;
+use parrel_manifest::{Object, read_objects};
 
 use super::{
     Job, SOURCE_REVISION, dependencies,
@@ -141,7 +141,9 @@ impl Job<'_> {
         } else {
             let mut output = Output::default();
             for file in tree.manifests(field, path)? {
-                output.objects.extend(read_objects(&file.name, &file.bytes)?);
+                let mut objects = read_objects(&file.name, &file.bytes)?;
+                objects.iter_mut().for_each(Object::fold);
+                output.objects.extend(objects);
             }
             edit(&mut output).map(|()| output)
         }

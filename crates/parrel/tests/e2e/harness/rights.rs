@@ -64,7 +64,9 @@ impl Test {
         let (mut refused, served): (Vec<_>, Vec<_>) =
             requests.iter().filter(|it| it.impersonated.is_none()).partition(|it| it.code == Some(403));
         // An API server that has just started refuses everything until it has read the roles.
-        let right = |it: &parrel_sandbox::Request| [&it.verb, &it.group, &it.resource, &it.subresource, &it.namespace].map(String::clone);
+        let right = |it: &parrel_sandbox::Request| {
+            [&it.verb, &it.group, &it.resource, &it.subresource, &it.namespace].map(String::clone)
+        };
         refused.retain(|it| served.iter().all(|other| right(other) != right(it)));
         assert!(refused.is_empty(), "{refused:#?}");
     }
