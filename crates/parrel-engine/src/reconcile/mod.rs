@@ -343,9 +343,13 @@ impl Pass {
 
     async fn is_refused_as_before(&mut self) -> bool {
         let is_only_retried = self.memory.decided.is_only_retried(&self.situation());
-        let Memory { controls, watches, obstacle, .. } = &mut *self.memory;
-        let Some(known) = obstacle.take().filter(|_| is_only_retried) else { return false };
-        let stands = known.stands(&self.journal, Applier { access: &self.access, controls, watches }).await;
+        let Memory { controls, watches, obstacle, decided, .. } = &mut *self.memory;
+        let Some((known, refusal)) = obstacle.take().filter(|_| is_only_retried).zip(decided.refusal())
+        else {
+            return false;
+        };
+        let stands =
+            known.stands(refusal, &self.journal, Applier { access: &self.access, controls, watches }).await;
         *obstacle = stands.then_some(known);
         stands
     }

@@ -3,6 +3,8 @@
 use std::{
     hash::{BuildHasher, RandomState},
     sync::Arc,
+    thread,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -15,14 +17,29 @@ use crate::sources;
 
 /// An upgrade of Istio has up to fifteen in use.
 const CHARTS_KEPT: usize = 24;
-const BYTES_KEPT: usize = 10 << 20;
+const BYTES_KEPT: usize = 4 << 20;
+/// A chart's many small parts lie all over the heap, and keep far more pages from the system than they fill.
+const KEPT_UNUSED: Duration = Duration::from_secs(2);
 
-/// The charts last used, by the digest of their files.
+/// The charts that are in use, by the digest of their files.
 #[derive(Default)]
 pub struct Charts {
     /// Its keys are secret, so nobody can make two charts collide.
     hasher: RandomState,
-    recent: Mutex<Vec<(u64, Arc<Chart>)>>,
+    recent: Arc<Mutex<Recent>>,
+}
+
+#[derive(Default)]
+struct Recent {
+    /// The last used comes first.
+    charts: Vec<Kept>,
+    is_swept: bool,
+}
+
+struct Kept {
+    digest: u64,
+    chart: Arc<Chart>,
+    used: Instant,
 }
 
 impl Charts {
@@ -38,20 +55,41 @@ impl Charts {
         let digest =
             self.hasher.hash_one(files.iter().map(|file| (&file.name, &file.bytes)).collect::<Vec<_>>());
         let known =
-            self.recent.lock().iter().find(|(known, _)| *known == digest).map(|(_, chart)| chart.clone());
+            self.recent.lock().charts.iter().find(|it| it.digest == digest).map(|it| it.chart.clone());
         parrel_memory::working_on(name);
         let loaded = || load(files).map(Arc::new).map_err(|error| invalid(&format!("{name}: {error}")));
         let chart = known.map_or_else(loaded, Ok)?;
-        let (mut recent, mut bytes_left) = (self.recent.lock(), BYTES_KEPT);
-        recent.retain(|(known, _)| *known != digest);
-        recent.insert(0, (digest, chart.clone()));
-        recent.truncate(CHARTS_KEPT);
-        // Rendering adds to a chart, so each is weighed anew.
-        recent.retain(|(_, chart)| {
-            bytes_left.checked_sub(chart.weight()).inspect(|left| bytes_left = *left).is_some()
-        });
+        self.keep(Kept { digest, chart: chart.clone(), used: Instant::now() });
         Ok(chart)
     }
+
+    fn keep(&self, kept: Kept) {
+        let (Recent { charts, is_swept }, mut bytes_left) = (&mut *self.recent.lock(), BYTES_KEPT);
+        charts.retain(|it| it.digest != kept.digest);
+        charts.insert(0, kept);
+        charts.truncate(CHARTS_KEPT);
+        // Rendering adds to a chart, so each is weighed anew.
+        charts.retain(|it| {
+            bytes_left.checked_sub(it.chart.weight()).inspect(|left| bytes_left = *left).is_some()
+        });
+        if !*is_swept {
+            let recent = self.recent.clone();
+            *is_swept = thread::Builder::new().name("charts".into()).spawn(move || sweep(&recent)).is_ok();
+        }
+    }
+}
+
+/// Drops the charts that nobody uses, and ends when none is left.
+fn sweep(recent: &Mutex<Recent>) {
+    let mut is_needed = true;
+    while is_needed {
+        thread::sleep(KEPT_UNUSED / 2);
+        let Recent { charts, is_swept } = &mut *recent.lock();
+        charts.retain(|it| it.used.elapsed() < KEPT_UNUSED);
+        is_needed = !charts.is_empty();
+        *is_swept = is_needed;
+    }
+    parrel_memory::give_back();
 }
 
 fn load(files: Vec<File>) -> Result<Chart, parrel_helm::Error> {

@@ -64,7 +64,7 @@ pub async fn measure(mebibytes: usize, has_filters: bool, bar: &ProgressBar) -> 
     }
     until_ready(&[operator], ADDONS, bar).await;
     let seconds = rounded(began.elapsed().as_secs_f64());
-    let on_disk = fs::read_dir(cache.path().join("sha256"))
+    let on_disk = fs::read_dir(cache.path().join("downloads/sha256"))
         .unwrap()
         .map(|file| file.unwrap().metadata().unwrap().len());
     let downloaded = rounded(on_disk.sum::<u64>() as f64 / f64::from(1 << 20));

@@ -164,7 +164,7 @@ pub fn peak_mebibytes(operator: &Operator) -> f64 {
 
 /// Its peak so far, and what it holds once it has had the time to give back what it freed.
 pub async fn memory(operator: &Operator) -> Value {
-    tokio::time::sleep(Duration::from_secs(3)).await;
+    tokio::time::sleep(Duration::from_secs(5)).await;
     json!({"peakMiB": peak_mebibytes(operator), "settledMiB": rounded(f64::from(operator.kibibytes("VmRSS")) / 1024.0)})
 }
 

@@ -8,7 +8,7 @@ use super::random::{bytes, generated_text};
 use crate::{Failure, Library, Render, Text};
 
 /// What making a 2048-bit RSA key is counted as.
-pub const RSA_STEPS: u64 = 500_000;
+pub const RSA_STEPS: u64 = 1_000_000;
 
 const INTEGER: u8 = 2;
 const OCTETS: u8 = 4;
@@ -24,13 +24,13 @@ const ED25519_ALGORITHM: &[u8] = b"\x06\x03\x2b\x65\x70";
 pub fn add(library: &mut Library) {
     library.add("genPrivateKey", |render: &mut Render, kind: Text| {
         let (steps, generate): (_, fn() -> Result<String, Failure>) = match &*kind {
-            b"" | b"rsa" => (10 * RSA_STEPS, || Ok(Key::rsa(4096)?.to_pem())),
+            b"" | b"rsa" => (8 * RSA_STEPS, || Ok(Key::rsa(4096)?.to_pem())),
             b"ecdsa" => (1000, || Ok(Key::ecdsa()?.to_pem())),
             b"ed25519" => (1000, || {
                 Ok(Key { algorithm: ED25519_ALGORITHM.into(), secret: element(OCTETS, &bytes::<32>()?) }
                     .to_pem())
             }),
-            b"dsa" => (40 * RSA_STEPS, dsa_pem),
+            b"dsa" => (20 * RSA_STEPS, dsa_pem),
             _ => return Ok([b"Unknown type ", &*kind].concat().into()),
         };
         render.work(steps)?;

@@ -14,7 +14,7 @@ use super::{
 use crate::{Argument, Failure, FromArgument, Library, Render, Text, Value};
 
 const BCRYPT_STEPS: u64 = 625_000;
-const SCRYPT_STEPS: u64 = 1_000_000;
+const SCRYPT_STEPS: u64 = 2_000_000;
 const BLOCK: usize = 16;
 
 pub fn add(library: &mut Library) {
