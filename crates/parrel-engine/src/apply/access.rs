@@ -17,6 +17,7 @@ use crate::{
     cluster::{CONCURRENCY, Client, Detail, Endpoint},
     digest::Digest,
     engine::Engine,
+    observe::Subscription,
     owner::{Owner, owner_of},
     plan::Planned,
     record::{Revision, unpack},
@@ -44,6 +45,8 @@ pub struct Access {
     plans: tokio::sync::Mutex<HashMap<Digest, Vec<Planned>>>,
     /// The room for its plans. It is claimed once, since waiting for more while holding some could deadlock.
     room: Mutex<Claim>,
+    /// For changes to the resources that hold what this one wants.
+    pub rivals: Mutex<Vec<Subscription>>,
 }
 
 impl Access {
@@ -67,6 +70,7 @@ impl Access {
             other_users: OnceCell::new(),
             plans: tokio::sync::Mutex::default(),
             room: Mutex::default(),
+            rivals: Mutex::default(),
         }
     }
 

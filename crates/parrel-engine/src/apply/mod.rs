@@ -275,6 +275,11 @@ impl<'a> Applier<'a> {
                 format!("exists and was not made for this resource; set {how} to take it over")
             }
             Ownership::Rival { owner, name } => {
+                let observer = &self.access.engine.observer;
+                self.access
+                    .rivals
+                    .lock()
+                    .extend(owner.map(|rival| observer.record(rival, self.access.owner)));
                 match rivals::interest(self.access, *owner, name, id).await? {
                     // The kind would have liked to label the Namespace, but can live in it as it is.
                     Interest::Wanted | Interest::Unknown

@@ -115,6 +115,7 @@ impl Journal {
     pub async fn save(&mut self, access: &Access) -> Result<(), Problem> {
         let plan = self.unsaved_plan.take();
         let saved = access.engine.store.save(&access.operator, &mut self.record, plan.as_deref()).await;
+        access.engine.observer.record_changed(access.owner);
         self.sync = if saved.is_ok() { Sync::Saved } else { Sync::InDoubt };
         saved
     }
@@ -126,6 +127,7 @@ impl Journal {
     pub async fn delete(&mut self, access: &Access) -> Result<(), Problem> {
         self.sync = Sync::Saved;
         access.engine.store.delete(&access.operator, access.owner).await?;
+        access.engine.observer.record_changed(access.owner);
         self.record = Record { holder: self.holder.clone(), ..Record::new(access.resource.clone()) };
         Ok(())
     }

@@ -19,7 +19,10 @@ pub use surveys::SurveyWatch;
 pub use wake::{Subscription, Wake, Waker};
 pub use watches::Watches;
 
-use crate::cluster::{Client, Detail, Discovery, Endpoint, Query, Sink, Watch};
+use crate::{
+    cluster::{Client, Detail, Discovery, Endpoint, Query, Sink, Watch},
+    owner::Owner,
+};
 
 /// Starts watches for whoever needs them. Each ends with its last user.
 pub struct Observer {
@@ -34,6 +37,8 @@ pub struct Observer {
     /// By collection, field selector and summarising function.
     surveys: Pool<(Endpoint, Option<&'static str>, usize), surveys::Summaries>,
     apis: wake::Subscribers,
+    /// By the resource whose record they have read.
+    records: wake::Subscribers,
 }
 
 impl Observer {
@@ -42,6 +47,7 @@ impl Observer {
             client,
             discovery,
             apis: wake::Subscribers::new(waker.clone(), Wake::Facts),
+            records: wake::Subscribers::new(waker.clone(), Wake::Facts),
             waker,
             silence,
             objects: Pool::default(),
@@ -53,6 +59,15 @@ impl Observer {
 
     pub fn waker(&self) -> Waker {
         self.waker.clone()
+    }
+
+    /// `reader` is planned again when this operator next changes the record of `rival`.
+    pub fn record(&self, rival: Owner, reader: Owner) -> Subscription {
+        self.records.subscribe(&rival.to_string(), reader)
+    }
+
+    pub fn record_changed(&self, owner: Owner) {
+        self.records.wake(&owner.to_string());
     }
 
     pub fn start<S: Sink>(&self, query: Query, detail: Detail, sink: S) -> Shared<S> {

@@ -50,7 +50,7 @@ use crate::{
         self, Decided, Decision, Event, Now, Observed, Progress, Situation, Snapshot, State, Step, Timers,
         failure, obstruction, patience, status,
     },
-    observe::Watches,
+    observe::{Subscription, Watches},
     problem::count,
     record::{Entry, HookRun, Role},
     reservations::Reservation,
@@ -68,6 +68,8 @@ pub struct Memory {
     questions: world::Questions,
     polls: Polls,
     obstacle: Option<Box<Obstacle>>,
+    /// While it is in conflict with them.
+    rivals: Vec<Subscription>,
     /// The plan that is due has proved too large to be made beside others.
     awaits_turn: bool,
     watches: Watches,
@@ -452,6 +454,17 @@ impl Pass {
         let since = timers.rollout.filter(|_| !is_stopped).unwrap_or_else(Instant::now);
         timers.rollout = state.is_timed().then_some(since);
         timers.hook.take_if(|_| state == State::Suspended);
+        let (rivals, refusal) =
+            (std::mem::take(&mut *self.access.rivals.lock()), self.memory.decided.refusal());
+        if !refusal
+            .into_iter()
+            .chain(&self.progress.problems)
+            .any(|it| *it.cause() == Cause::OwnershipConflict)
+        {
+            self.memory.rivals = Vec::new();
+        } else if !rivals.is_empty() {
+            self.memory.rivals = rivals;
+        }
         self.journal.release_plan(needs_plan, &self.access.engine.budget);
         if !self.journal.is_in_doubt() {
             self.memory.watches.retain(&self.journal.inventory.iter().map(Entry::id));

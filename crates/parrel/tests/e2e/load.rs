@@ -232,7 +232,8 @@ async fn a_refused_plan_is_tried_again_with_one_request() {
     test.operator().idle().await;
     let (mark, plans) = (test.mark().await, test.operator().metric("parrel_plans").await);
     let tries = eventually(async || {
-        let tries: Vec<_> = test.requests_since(mark).await.iter().map(describe).collect();
+        let tries: Vec<_> =
+            test.requests_since(mark).await.iter().filter(|it| it.verb != "watch").map(describe).collect();
         Some(tries).filter(|tries| tries.len() >= 2).ok_or("too few tries".into())
     })
     .await;

@@ -5,10 +5,11 @@ use std::{env, ops::Range, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use fastrand::Rng;
 use futures::{FutureExt, StreamExt, stream};
 use parrel_sandbox::Sandbox;
+use serde_json::{Value, json};
 use tokio::sync::RwLock;
 
 use crate::{
-    harness::{Test, is_exhaustive},
+    harness::{Test, condition, is_exhaustive},
     model::{Step, World},
 };
 
@@ -26,6 +27,16 @@ fn seeds() -> Range<u64> {
     given
         .split_once("..")
         .map_or_else(|| number(&given)..number(&given) + 1, |(from, to)| number(from)..number(to))
+}
+
+/// An API server that is stopped just as it establishes a CRD takes that up again only when the CRD next changes.
+async fn nudge_crds(test: &Test) {
+    let crds = test.list(&test.at("CustomResourceDefinition", "").collection).await;
+    for crd in crds.iter().filter(|crd| condition(crd, "Established")["status"] != "True") {
+        for note in [json!("yes"), Value::Null] {
+            test.edit(&test.ref_of(crd), json!({"metadata": {"annotations": {"nudged": note}}})).await;
+        }
+    }
 }
 
 /// `server` is held for reading by whoever needs the API server to answer.
@@ -50,6 +61,7 @@ async fn play(seed: u64, sandbox: &Arc<Sandbox>, server: &RwLock<()>, story: &mu
             story.push("Compact and restart".into());
             let _down = server.write().await;
             sandbox.compact().await.unwrap();
+            nudge_crds(&world.test).await;
         }
         story.push(format!("{step:?}"));
         let up = server.read().await;

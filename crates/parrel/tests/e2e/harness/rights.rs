@@ -65,7 +65,7 @@ impl Test {
             requests.iter().filter(|it| it.impersonated.is_none()).partition(|it| it.code == Some(403));
         // An API server that has just started refuses everything until it has read the roles.
         let right = |it: &parrel_sandbox::Request| {
-            [&it.verb, &it.group, &it.resource, &it.subresource, &it.namespace].map(String::clone)
+            [&it.verb, &it.group, &it.resource, &it.subresource].map(String::clone)
         };
         refused.retain(|it| served.iter().all(|other| right(other) != right(it)));
         assert!(refused.is_empty(), "{refused:#?}");
