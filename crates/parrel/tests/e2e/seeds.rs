@@ -34,7 +34,11 @@ async fn nudge_crds(test: &Test) {
     let crds = test.list(&test.at("CustomResourceDefinition", "").collection).await;
     for crd in crds.iter().filter(|crd| condition(crd, "Established")["status"] != "True") {
         for note in [json!("yes"), Value::Null] {
-            test.edit(&test.ref_of(crd), json!({"metadata": {"annotations": {"nudged": note}}})).await;
+            test.edit(
+                &test.at("CustomResourceDefinition", crd["metadata"]["name"].as_str().unwrap()),
+                json!({"metadata": {"annotations": {"nudged": note}}}),
+            )
+            .await;
         }
     }
 }
