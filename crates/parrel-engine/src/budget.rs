@@ -7,10 +7,10 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use parrel_memory::{Allowance, Excess, Pool};
+use parrel_memory::{Allowance, Pool};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::{Cause, Problem};
+use crate::{Cause, Problem, limits};
 
 const MIB: usize = 1 << 20;
 /// A render that takes more waits for its turn, and begins again.
@@ -72,7 +72,7 @@ impl Budget {
             return allowance.from(&self.small_renders).run(work).unwrap_or_else(|_| Err(awaits_turn()));
         }
         let _turn = self.large_render.lock();
-        alone(work)
+        limits::render(work)
     }
 
     pub async fn claim_plan(&self, bytes: usize) -> Claim {
@@ -91,20 +91,6 @@ impl Budget {
 
 pub fn awaits_turn() -> Problem {
     Problem::of(Cause::AwaitsTurn, "the plan is large, and waits for its turn").retry_soon()
-}
-
-/// Runs a render that has all the memory which one may have.
-pub fn alone<T>(work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
-    Allowance::of_a_render().run(work).unwrap_or_else(|excess: Excess| Err(too_large(excess)))
-}
-
-pub fn too_large(cause: impl std::fmt::Display) -> Problem {
-    Problem::new("TooLarge", cause.to_string())
-}
-
-/// Of one object as a tree, and of all the objects of a plan as text.
-pub fn limit_of_a_part() -> usize {
-    parrel_memory::limit_of_a_render() / 6
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ mod journal;
 mod keep;
 mod kind;
 mod lifecycle;
+mod limits;
 mod metrics;
 pub mod names;
 mod observation;

@@ -9,7 +9,7 @@ const PURE: [&str; 19] = [
     "names",
     "digest",
     "problem",
-    "budget",
+    "limits",
     "retry",
     "api",
     "keep",
@@ -26,7 +26,8 @@ const PURE: [&str; 19] = [
     "reservations",
     "options",
 ];
-const WITH_IO: [&str; 12] = [
+const WITH_IO: [&str; 13] = [
+    "budget",
     "metrics",
     "cluster",
     "observe",

@@ -10,7 +10,8 @@ use crate::{Error, Fault, File};
 
 const MOST_BYTES: u64 = 64 << 20;
 const MOST_FILES: usize = 10_000;
-const DEEPEST: usize = 64;
+/// More than the deepest chart has, and fewer than the links that Linux follows in one path.
+const DEEPEST: usize = 38;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 /// Read as plain manifests, these would install something other than what their authors meant.
 const OTHER_FORMATS: [(&str, &str); 4] = [

@@ -89,7 +89,7 @@ impl AnyKind {
             annotations: string_map(&resource.body()["metadata"]["annotations"]),
             spec,
         };
-        let staged = crate::budget::alone(|| self.stage(input, facts, &mut History::default()))?;
+        let staged = crate::limits::render(|| self.stage(input, facts, &mut History::default()))?;
         let objects = staged.stored().into_iter().map(|planned| Object::new(planned.body()));
         Ok(Rendered { objects: objects.collect::<Result<_, _>>()?, warnings: staged.about.warnings })
     }

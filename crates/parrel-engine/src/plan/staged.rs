@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     Problem,
-    budget::{limit_of_a_part, too_large},
     digest::Digest,
+    limits::{limit_of_a_part, too_large},
     names,
     owner::owner_of,
     problem::Retry,
