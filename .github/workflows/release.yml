@@ -21,7 +21,7 @@ jobs:
     outputs:
       image: ${{ steps.names.outputs.image }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - name: Check the tag, and name the image
@@ -47,7 +47,7 @@ jobs:
           - {architecture: arm64, runner: ubuntu-24.04-arm}
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
@@ -60,7 +60,7 @@ jobs:
           make build
           target/release/parrel --version
           tar -czf "parrel-linux-$ARCHITECTURE.tar.gz" LICENSE -C target/release parrel
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.architecture }}
           path: parrel-linux-*.tar.gz
@@ -75,14 +75,14 @@ jobs:
       IMG: ${{ needs.names.outputs.image }}
       PARREL: dist/amd64/parrel
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           path: dist/release
           merge-multiple: true
-      - uses: azure/setup-helm@v4
+      - uses: azure/setup-helm@v5
       - name: Log in
         env:
           TOKEN: ${{ github.token }}
@@ -123,7 +123,7 @@ jobs:
     needs: publish
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - name: Publish the crates, if there is a token

@@ -18,10 +18,10 @@ jobs:
       # The tests with real Pods make namespaces and cgroups of their own.
       options: --privileged --cgroupns=host --init
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
       - uses: Swatinem/rust-cache@v2

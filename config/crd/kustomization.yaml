@@ -2,12 +2,12 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-- parrel.dev_addons.yaml
-- parrel.dev_addonkinds.yaml
-- parrel.dev_clusteraddons.yaml
-- addons.x-k8s.io_coredns.yaml
-- redhat.com_fruitscataloggs.yaml
-- redhat.com_fruitscatalogg1s.yaml
-- operator.ccp.cisco.com_istios.yaml
-- operator.knative.dev_knativeservings.yaml
-- podinfo.podinfo.com_myappresources.yaml
+- bases/parrel.dev_addons.yaml
+- bases/parrel.dev_addonkinds.yaml
+- bases/parrel.dev_clusteraddons.yaml
+- bases/addons.x-k8s.io_coredns.yaml
+- bases/redhat.com_fruitscataloggs.yaml
+- bases/redhat.com_fruitscatalogg1s.yaml
+- bases/operator.ccp.cisco.com_istios.yaml
+- bases/operator.knative.dev_knativeservings.yaml
+- bases/podinfo.podinfo.com_myappresources.yaml

@@ -10,7 +10,7 @@ metadata:
   name: knative-serving
   namespace: knative-serving
 spec:
-  version: "1.23"
+  # With no version, it takes the newest that runs on this cluster, and stays there.
   ingress:
     kourier:
       enabled: true

@@ -84,8 +84,9 @@ fn entries(place: &str, archive: &mut tar::Archive<impl Read>, budget: &mut Budg
         }
         match entry.header().entry_type() {
             EntryType::Directory | EntryType::XGlobalHeader => continue,
-            EntryType::Regular | EntryType::Continuous => {}
-            _ => return Err(refused("is a link or a special file")),
+            // Helm reads a link as a file with nothing in it. `helm package` writes none.
+            EntryType::Regular | EntryType::Continuous | EntryType::Symlink | EntryType::Link => {}
+            _ => return Err(refused("is a special file")),
         }
         let parts: Vec<_> = name.split('/').skip(1).filter(|part| !matches!(*part, "" | ".")).collect();
         if parts.is_empty() {

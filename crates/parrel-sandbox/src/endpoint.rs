@@ -6,10 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rustls::{
-    crypto::CryptoProvider,
-    pki_types::{CertificateDer, pem::PemObject},
-};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
 
 use crate::{Error, Result};
@@ -74,16 +71,6 @@ impl Endpoint {
         });
         fs::write(path, format!("{kubeconfig:#}\n")).map_err(Error::file("write", path))
     }
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum algorithms, but the alternative is a large C build")]
-pub(crate) fn crypto_provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-pub(crate) fn install_crypto_provider() {
-    // An error means that the process already has one, which will do.
-    let _ = crypto_provider().install_default();
 }
 
 fn connect(config: kube::Config) -> Result<kube::Client> {

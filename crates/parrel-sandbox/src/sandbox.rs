@@ -15,7 +15,7 @@ use crate::{
     audit::AuditLog,
     bootstrap,
     control_plane::ControlPlane,
-    endpoint, etcd,
+    etcd,
     flags::{self, Network},
     supervisor::Supervisor,
     users::Pool,
@@ -46,7 +46,7 @@ impl Sandbox {
 
     /// Like [`start`](Self::start), with choices.
     pub async fn start_with(mut options: Options) -> Result<Self> {
-        endpoint::install_crypto_provider();
+        parrel_net::install_provider();
         let binaries = match options.binaries.take() {
             Some(binaries) => binaries,
             None => Binaries::resolve().await?,

@@ -13,11 +13,7 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 
-use crate::{
-    Error, Request, Result,
-    audit::AuditLog,
-    endpoint::{Endpoint, crypto_provider},
-};
+use crate::{Error, Request, Result, audit::AuditLog, endpoint::Endpoint};
 
 pub(crate) const ADMIN: &str = "sandbox-admin";
 /// Audited, and bound to `cluster-admin`.
@@ -85,7 +81,7 @@ impl Group {
 
 fn random_token() -> Result<String> {
     let mut bytes = [0; 18];
-    crypto_provider()
+    parrel_net::provider()
         .secure_random
         .fill(&mut bytes)
         .map_err(|_| Error::io("make a token")(std::io::Error::other("the system gave no random bytes")))?;

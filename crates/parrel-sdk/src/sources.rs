@@ -1,15 +1,27 @@
 //! Objects from files and URLs, with errors that say when to try again.
 
-use std::{fs, path::PathBuf, sync::Arc};
+use std::{
+    fs,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use parrel_engine::{Cause, Problem};
+use parrel_engine::{Cause, Context, Problem};
 use parrel_helm::Chart;
 use parrel_kustomize::{Files, Package, RemoteSource};
 use parrel_manifest::{Object, read_objects};
 use parrel_source::{Access, Content, Entry, Fault, Fetcher, GitRef, Limits, Location, Tree};
-pub use parrel_source::{Address, Depth, Directories, Error, File};
+pub use parrel_source::{Address, Depth, Directories, Error, File, Listing};
 
-use crate::{charts::Charts, remotes::Remotes};
+use crate::{
+    charts::Charts,
+    remotes::{Asker, Remotes},
+};
+
+/// How often a listing is read again, and how soon if that failed.
+const LISTING_INTERVAL: Duration = Duration::from_hours(1);
+const LISTING_RETRY: Duration = Duration::from_mins(5);
 
 /// Where the operator was told to find packages.
 #[derive(Clone, Debug, Default)]
@@ -83,6 +95,24 @@ impl Sources {
         in_mirror: Option<&str>,
     ) -> Result<Vec<Object>, Problem> {
         self.download_as(subject, address, in_mirror, |file| Ok(read_objects(&file.name, &file.bytes)?))
+    }
+
+    /// The names in a server's listing of its releases. The plan is made again when they may have changed, and at once
+    /// for a new `request`, which is the resource's name with its annotation `parrel.dev/reconcile`.
+    pub fn list(
+        &self,
+        subject: &str,
+        listing: Listing,
+        request: Option<(String, String)>,
+        context: &mut Context,
+    ) -> Result<Vec<String>, Problem> {
+        let (resource, request) = request.unzip();
+        let (resource, replan) = (resource.unwrap_or_default(), context.replan());
+        let asker = Asker { interval: LISTING_INTERVAL, resource, tenant: None, request, replan };
+        let copy = self.remotes.get(subject, &(listing.location(), Access::default()), &asker);
+        let again = copy.as_ref().map_or(Some(SystemTime::now() + LISTING_RETRY), |copy| copy.again);
+        context.stands_while(again, || None);
+        listing.names(&copy?.fetched.content).map_err(|error| problem(subject, &error))
     }
 
     fn download_as<T>(

@@ -12,8 +12,9 @@ pub fn layout(installation: &Installation) -> Result<Files, Error> {
     let (mut whole, mut files, mut bases) = (installation.clone(), Files::default(), Vec::new());
     whole.values.monitoring = true;
     for Part { name, objects } in whole.parts()?.into_iter().filter(|part| !part.objects.is_empty()) {
+        // The CRDs have a directory with no kustomization in it, as kubebuilder's have, for `kubectl apply -f`.
         let groups: Vec<(String, &[Object])> = if name == "crd" {
-            objects.chunks(1).map(|crd| (crd_file(crd[0].name()), crd)).collect()
+            objects.chunks(1).map(|crd| (format!("bases/{}", crd_file(crd[0].name())), crd)).collect()
         } else {
             vec![(format!("{name}.yaml"), &objects)]
         };

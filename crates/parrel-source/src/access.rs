@@ -28,6 +28,8 @@ pub enum Credentials {
         /// The password or personal token.
         password: String,
     },
+    /// An access token. Git's hosts take it as a password, and other servers as [`Self::Bearer`].
+    Token(String),
     /// A token that is sent as it is.
     Bearer(String),
     /// The bytes of a `.dockerconfigjson`. The entry is chosen by host, and no helper is run.
@@ -64,6 +66,7 @@ impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Basic { .. } => "Basic(..)",
+            Self::Token(_) => "Token(..)",
             Self::Bearer(_) => "Bearer(..)",
             Self::DockerConfig(_) => "DockerConfig(..)",
         })

@@ -1,7 +1,7 @@
 //! A tar archive on disk, with the place of each file in it.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::{self, BufReader, Read, Write},
     os::unix::fs::FileExt,
 };
@@ -16,6 +16,7 @@ use crate::{
     format::is_tar,
     stored::Stored,
     tree::{Entry, Id, LONGEST_PATH, Listed, MOST_FILES},
+    walk::{Layout, Node, Walk},
 };
 
 const APPLE_DOUBLE: [u8; 4] = [0, 5, 0x16, 7];
@@ -25,10 +26,20 @@ const LONGEST_HEADING: u64 = 1 << 20;
 pub struct Archive {
     /// Not compressed.
     pub stored: Stored,
+    /// What messages call it.
+    pub name: String,
     members: BTreeMap<Box<str>, Member>,
 }
 
-struct Member {
+#[derive(Clone)]
+enum Member {
+    File(Extent),
+    /// With where it leads.
+    Link(Box<str>),
+}
+
+#[derive(Clone, Copy)]
+struct Extent {
     offset: u64,
     length: usize,
     id: Id,
@@ -44,59 +55,98 @@ fn id_of(hasher: Sha256) -> Id {
 }
 
 impl Archive {
-    /// `..`, absolute paths and links are refused. `name` leads an error, and `most` bounds what gzip unpacks to.
+    /// A name that is absolute or has `..` is refused. `name` leads an error, and `most` bounds what gzip unpacks to.
     pub fn open(name: &str, packed: &Stored, cache: &Cache, most: u64) -> Result<Self, Error> {
         let invalid = |cause: String| Error::new(Fault::Invalid, name, cause);
         let stored = if is_tar(&packed.head()) { packed.clone() } else { unzip(name, packed, cache, most)? };
         let members =
             members(BufReader::new(stored.open().map_err(|_| stored.lost(name))?)).map_err(invalid)?;
         let is_own = stored.sha256 != packed.sha256;
-        Ok(Self { stored: if is_own { cache.put(stored, None) } else { stored }, members })
+        Ok(Self { stored: if is_own { cache.put(stored, None) } else { stored }, name: name.into(), members })
     }
 
     /// The memory of its list of files.
     pub fn weight(&self) -> usize {
-        self.members.keys().map(|path| path.len() + 2 * size_of::<(Box<str>, Member)>()).sum()
+        let target = |member: &Member| if let Member::Link(target) = member { target.len() } else { 0 };
+        self.members
+            .iter()
+            .map(|(path, it)| path.len() + target(it) + 2 * size_of::<(Box<str>, Member)>())
+            .sum()
     }
 
-    fn below<'a>(&'a self, directory: &str) -> impl Iterator<Item = (&'a str, &'a Member)> {
-        let prefix: Box<str> = if directory.is_empty() { "".into() } else { format!("{directory}/").into() };
-        let from_there = self.members.range(prefix.clone()..);
-        from_there.map_while(move |(path, member)| Some((path.strip_prefix(&*prefix)?, member)))
+    pub fn find(&self, path: &str) -> Result<Option<Entry>, Error> {
+        Ok(Walk::new(&self).go_to(path)?.map(|place| match self.extent(place.node) {
+            Some(extent) => Entry::File(Listed { path: path.into(), id: extent.id }),
+            None => Entry::Directory,
+        }))
     }
 
-    pub fn find(&self, path: &str) -> Option<Entry> {
-        match self.members.get(path) {
-            Some(member) => Some(Entry::File(Listed { path: path.into(), id: member.id })),
-            None => (path.is_empty() || self.below(path).next().is_some()).then_some(Entry::Directory),
-        }
-    }
-
-    pub fn names(&self, directory: &str) -> Vec<String> {
-        let mut names: Vec<_> =
-            self.below(directory).filter_map(|(path, _)| path.split('/').next()).collect();
-        names.sort_unstable();
-        names.dedup();
-        names.into_iter().map(Into::into).collect()
-    }
-
-    pub fn files_below(&self, directory: &str) -> Vec<Listed> {
-        let mut files: Vec<_> = self.below(directory).collect();
-        files.sort_by_key(|(_, member)| member.place);
-        let slash = if directory.is_empty() { "" } else { "/" };
-        files
-            .into_iter()
-            .map(|(path, it)| Listed { path: [directory, slash, path].concat(), id: it.id })
-            .collect()
+    pub fn files_below(&self, directory: &str) -> Result<Vec<Listed>, Error> {
+        let files = Walk::new(&self).files_below(directory)?.into_iter();
+        let mut files: Vec<_> =
+            files.filter_map(|(path, key)| Some((path, self.extent(Node::File(key))?))).collect();
+        files.sort_by_key(|(_, extent)| extent.place);
+        Ok(files.into_iter().map(|(path, extent)| Listed { path, id: extent.id }).collect())
     }
 
     /// Nothing if the archive on disk no longer has the file as it was.
     pub fn read(&self, file: &Listed) -> Option<Vec<u8>> {
-        let member = self.members.get(file.path.as_str())?;
-        parrel_memory::expect(member.length);
-        let mut bytes = vec![0; member.length];
-        self.stored.open().and_then(|archive| archive.read_exact_at(&mut bytes, member.offset)).ok()?;
-        (id_of(Sha256::new_with_prefix(&bytes)) == member.id).then_some(bytes)
+        let extent = self.extent(Walk::new(&self).go_to(&file.path).ok()??.node)?;
+        parrel_memory::expect(extent.length);
+        let mut bytes = vec![0; extent.length];
+        self.stored.open().and_then(|archive| archive.read_exact_at(&mut bytes, extent.offset)).ok()?;
+        (id_of(Sha256::new_with_prefix(&bytes)) == extent.id).then_some(bytes)
+    }
+
+    fn extent(&self, node: Node<&str>) -> Option<Extent> {
+        let Node::File(path) = node else { return None };
+        if let Member::File(extent) = self.members.get(path)? { Some(*extent) } else { None }
+    }
+
+    /// The whole paths of the members that begin with `prefix`.
+    fn paths(&self, prefix: Box<str>) -> impl Iterator<Item = &str> {
+        self.members
+            .range(prefix.clone()..)
+            .map(|(path, _)| &**path)
+            .take_while(move |path| path.starts_with(&*prefix))
+    }
+}
+
+/// A key is a member's path, or for a directory the part of one up to its slash.
+impl<'a> Layout for &'a Archive {
+    type Key = &'a str;
+
+    fn root(&self) -> Result<&'a str, Error> {
+        Ok("")
+    }
+
+    fn names(&self, directory: &str) -> Result<Vec<String>, Error> {
+        let below = self.paths(directory.into()).filter_map(|path| path[directory.len()..].split('/').next());
+        Ok(below.collect::<BTreeSet<_>>().into_iter().map(Into::into).collect())
+    }
+
+    fn child(&self, directory: &str, name: &str) -> Result<Option<Node<&'a str>>, Error> {
+        let path = [directory, name].concat();
+        Ok(match self.members.get_key_value(&*path) {
+            Some((path, Member::File(_))) => Some(Node::File(path)),
+            Some((path, Member::Link(_))) => Some(Node::Link(path)),
+            None => self
+                .paths(format!("{path}/").into())
+                .next()
+                .map(|below| Node::Directory(&below[..=path.len()])),
+        })
+    }
+
+    fn target(&self, _: &str, link: &str) -> Result<String, Error> {
+        Ok(if let Some(Member::Link(target)) = self.members.get(link) {
+            target.to_string()
+        } else {
+            String::new()
+        })
+    }
+
+    fn refused(&self, cause: &str) -> Error {
+        Error::new(Fault::Invalid, &self.name, cause)
     }
 }
 
@@ -151,35 +201,54 @@ fn members(tar: impl Read) -> Result<BTreeMap<Box<str>, Member>, String> {
         if path.starts_with(['/', '\\']) || path.split(['/', '\\']).any(|part| part == "..") {
             return refused("leads out of the archive");
         }
-        match entry.header().entry_type() {
+        let target =
+            entry.link_name_bytes().filter(|target| target.len() <= LONGEST_PATH).unwrap_or_default();
+        let (name, target) = (tidy(&path), String::from_utf8_lossy(&target).into_owned());
+        // An archive is updated by appending, so the last entry of a name counts.
+        let place = if let Some(Member::File(earlier)) = members.get(&name) { earlier.place } else { count };
+        let member = match entry.header().entry_type() {
             _ if path.len() > LONGEST_PATH => {
                 return refused(&format!("has a name longer than the limit of {LONGEST_PATH} bytes"));
             }
-            EntryType::Directory | EntryType::XGlobalHeader => continue,
             // The oldest format marks a directory by its name alone.
             EntryType::Regular if path.ends_with('/') => continue,
-            EntryType::Regular | EntryType::Continuous => {}
-            EntryType::Symlink | EntryType::Link => return refused("is a link"),
+            EntryType::Regular | EntryType::Continuous => {
+                let (mut hasher, mut length, mut is_apple_double) = (Sha256::new(), 0, false);
+                while let read @ 1.. = entry.read(&mut buffer).map_err(damaged)? {
+                    is_apple_double |= length == 0 && buffer[..read].starts_with(&APPLE_DOUBLE);
+                    hasher.update(&buffer[..read]);
+                    length += read;
+                }
+                if length as u64 != entry.size() {
+                    return refused("is cut short");
+                }
+                // The tar of macOS writes a file's extended attributes beside it.
+                if is_apple_double && name.rsplit('/').next().is_some_and(|last| last.starts_with("._")) {
+                    continue;
+                }
+                Member::File(Extent { offset: entry.raw_file_position(), length, id: id_of(hasher), place })
+            }
+            EntryType::Symlink => Member::Link(target.into()),
+            // A hard link names an earlier entry, from the root.
+            EntryType::Link => match members.get(&tidy(&target)).filter(|_| !target.starts_with('/')) {
+                Some(Member::File(extent)) => Member::File(Extent { place, ..*extent }),
+                Some(link) => link.clone(),
+                None => continue,
+            },
+            EntryType::Directory
+            | EntryType::XGlobalHeader
+            | EntryType::Fifo
+            | EntryType::Char
+            | EntryType::Block => continue,
             _ => return refused("is not a plain file"),
+        };
+        if !name.is_empty() {
+            members.insert(name, member);
         }
-        let (mut hasher, mut length, mut is_apple_double) = (Sha256::new(), 0, false);
-        while let read @ 1.. = entry.read(&mut buffer).map_err(damaged)? {
-            is_apple_double |= length == 0 && buffer[..read].starts_with(&APPLE_DOUBLE);
-            hasher.update(&buffer[..read]);
-            length += read;
-        }
-        if length as u64 != entry.size() {
-            return refused("is cut short");
-        }
-        let parts: Vec<_> = path.split('/').filter(|part| !["", "."].contains(part)).collect();
-        // The tar of macOS writes a file's extended attributes beside it.
-        if parts.last().is_none_or(|name| name.starts_with("._") && is_apple_double) {
-            continue;
-        }
-        // An archive is updated by appending, so the last entry of a name counts.
-        let path: Box<str> = parts.join("/").into();
-        let place = members.get(&path).map_or(count, |earlier| earlier.place);
-        members.insert(path, Member { offset: entry.raw_file_position(), length, id: id_of(hasher), place });
     }
     Ok(members)
+}
+
+fn tidy(path: &str) -> Box<str> {
+    path.split('/').filter(|part| !["", "."].contains(part)).collect::<Vec<_>>().join("/").into()
 }

@@ -119,9 +119,7 @@ impl Content {
     pub fn tree(&self) -> Result<Tree, Error> {
         Ok(Tree::new(match &self.0 {
             Kind::Commit(commit) => Store::of_commit(commit.clone()),
-            Kind::Download(download) if download.is_archive => {
-                Store::Archive(download.name.clone(), download.archive()?)
-            }
+            Kind::Download(download) if download.is_archive => Store::Archive(download.archive()?),
             Kind::Download(download) => {
                 if let Some(name) = format::unreadable(&download.stored.head()) {
                     let cause = format!("it is in {name} format; an archive must be .tar.gz or .tar");

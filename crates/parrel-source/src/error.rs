@@ -1,6 +1,6 @@
 //! Why a source gave nothing.
 
-use std::{error::Error as StdError, fmt};
+use std::{fmt, time::Duration};
 
 use reqwest::StatusCode;
 
@@ -15,6 +15,7 @@ pub struct Error {
     status: Option<StatusCode>,
     message: String,
     lack: Option<Lack>,
+    wait: Duration,
 }
 
 /// What it would take for the same request to work.
@@ -34,7 +35,7 @@ pub enum Fault {
 impl Error {
     /// `subject` is the path or URL.
     pub fn new(fault: Fault, subject: impl fmt::Display, cause: impl fmt::Display) -> Self {
-        Self { fault, status: None, message: format!("{subject}: {cause}"), lack: None }
+        Self { fault, status: None, message: format!("{subject}: {cause}"), lack: None, wait: Duration::ZERO }
     }
 
     pub(crate) fn lacking(subject: &str, lack: Lack) -> Self {
@@ -53,6 +54,15 @@ impl Error {
         Self { status, ..self }
     }
 
+    pub(crate) fn with_wait(self, wait: Duration) -> Self {
+        Self { wait, ..self }
+    }
+
+    /// How long the server asked to be left alone.
+    pub fn wait(&self) -> Duration {
+        self.wait
+    }
+
     pub(crate) fn status(&self) -> Option<u16> {
         self.status.map(|status| status.as_u16())
     }
@@ -61,21 +71,4 @@ impl Error {
     pub fn fault(&self) -> Fault {
         self.fault
     }
-}
-
-pub fn chain<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    // An I/O error hides what it wraps from `source`.
-    let below = |error: &&'a (dyn StdError + 'static)| match error
-        .downcast_ref::<std::io::Error>()
-        .and_then(std::io::Error::get_ref)
-    {
-        Some(inner) => Some(inner as &(dyn StdError + 'static)),
-        None => (*error).source(),
-    };
-    std::iter::successors(Some(error), below)
-}
-
-/// The innermost error, which says most and holds no URL.
-pub fn cause(error: &(dyn StdError + 'static)) -> String {
-    chain(error).last().map(ToString::to_string).unwrap_or_default()
 }

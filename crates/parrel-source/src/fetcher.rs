@@ -1,10 +1,13 @@
 //! Fetches any location, from the network or a mirror.
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::{Arc, Weak},
     time::Instant,
 };
+
+use parking_lot::Mutex;
 
 use crate::{
     Access, Address, Content, Error, Fault, Fetched, File, Limits, Location,
@@ -27,6 +30,8 @@ pub struct Fetcher {
     mirror: Option<Mirror>,
     /// When a fetch ended and how, for those who were waiting on it.
     fetches: Turns<Option<(Instant, Result<Found, Error>)>>,
+    /// The files that could not be had, and when.
+    refusals: Mutex<HashMap<String, (Instant, Error)>>,
 }
 
 /// What content needs in order to unpack itself, or to download more.
@@ -57,11 +62,12 @@ impl Shared {
 impl Fetcher {
     /// With a `cache` directory, content is downloaded once.
     pub fn new(cache: Option<PathBuf>, limits: Limits) -> Self {
-        let (commits, downloads, fetches) = Default::default();
+        let (commits, downloads, fetches, refusals) = Default::default();
         Self {
             shared: Arc::new(Shared { cache: Cache(cache), limits, commits, downloads }),
             mirror: None,
             fetches,
+            refusals,
         }
     }
 
@@ -154,19 +160,38 @@ impl Fetcher {
         read: impl Fn(&File) -> Result<T, E>,
     ) -> Result<(Result<T, E>, Stored), Error> {
         let session = self.shared.session(access)?;
+        let key = session.key(&["release", address.url.as_str()]);
+        let download = || self.patiently(&key, || web::download(&session, address));
         let with_content = |stored: Stored| Ok((read(&file_of(address, &stored)?), stored));
         if !address.is_release && address.sha256.is_none() {
-            return with_content(web::download(&session, address)?);
+            return with_content(download()?);
         }
-        let key = session.key(&["release", address.url.as_str()]);
         let turn = self.shared.downloads.of(&key);
         let _ours = turn.lock();
         if let Some((stored, _)) = session.cached(&key).filter(|(it, _)| address.verify(&it.sha256).is_ok()) {
             return with_content(stored);
         }
-        let (content, stored) = with_content(web::download(&session, address)?)?;
+        let (content, stored) = with_content(download()?)?;
         let stored = if content.is_ok() { session.cache.put(stored, Some((&key, ""))) } else { stored };
         Ok((content, stored))
+    }
+
+    /// Gives the last error again for as long as the server asked to be left alone. Those who [fetch](Self::fetch) do
+    /// that themselves, since they poll.
+    fn patiently(
+        &self,
+        key: &str,
+        download: impl FnOnce() -> Result<Stored, Error>,
+    ) -> Result<Stored, Error> {
+        let mut refusals = self.refusals.lock();
+        refusals.retain(|_, (when, error)| when.elapsed() < error.wait());
+        if let Some((_, error)) = refusals.get(key) {
+            return Err(error.clone());
+        }
+        drop(refusals);
+        download().inspect_err(|error| {
+            drop(self.refusals.lock().insert(key.into(), (Instant::now(), error.clone())));
+        })
     }
 
     /// Those who ask while a fetch is under way share its outcome, so a slow server is waited for once.

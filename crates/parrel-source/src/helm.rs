@@ -4,6 +4,8 @@ mod index;
 mod json;
 mod yaml;
 
+use std::io::{self, Read};
+
 use self::index::Release;
 use crate::{
     Address, Error, Fault, Location,
@@ -25,6 +27,11 @@ pub fn is_name(name: &str) -> bool {
     name.split('/').all(is_part)
 }
 
+/// The versions of a chart that an index lists.
+pub fn versions(index: &mut dyn Read, name: &str, most: u64) -> io::Result<Vec<String>> {
+    Ok(index::releases(index, name, most)?.into_iter().map(|release| release.version).collect())
+}
+
 pub fn fetch(session: &Session, location: &Location, name: &str, wanted: &Wanted) -> Result<Package, Error> {
     let index = Address::of_repository(location.url())?.below("index.yaml");
     let releases = releases(session, &index, name)?;
@@ -32,6 +39,12 @@ pub fn fetch(session: &Session, location: &Location, name: &str, wanted: &Wanted
         .choose(&releases, |release| &release.version)
         .map_err(|cause| Error::new(Fault::Missing, location, cause))?;
     let refused = |cause: &str| Error::new(Fault::Refused, &index, format!("{name} {version} {cause}"));
+    let stale = |found: &str, pinned: &str| {
+        refused(&format!(
+            "is listed with the digest {digest}, but {found}. Either the index is out of date or the chart was tampered \
+             with. Have the repository's owner run `helm repo index`, or if you trust the chart, give {pinned} as the source's url"
+        ))
+    };
     if url.is_empty() {
         return Err(refused("has no URL"));
     }
@@ -46,7 +59,7 @@ pub fn fetch(session: &Session, location: &Location, name: &str, wanted: &Wanted
             let Package { revision, stored } = oci::fetch(&session.onward(&access)?, url)?;
             // Indexes differ on whether it is the archive's digest or the manifest's.
             if !revision.ends_with(digest) && stored.sha256 != *digest {
-                return Err(refused("does not have the SHA-256 that is listed"));
+                return Err(stale(&format!("its digest is {revision}"), "the oci:// URL with its digest"));
             }
             stored
         } else {
@@ -54,7 +67,14 @@ pub fn fetch(session: &Session, location: &Location, name: &str, wanted: &Wanted
             if address.url.origin() == index.url.origin() && address.url.query().is_none() {
                 address.url.set_query(index.url.query());
             }
-            session.http.save(&session.request(&index, address, session.http.limits.bytes)?, session.cache)?
+            let (shown, request) =
+                (address.to_string(), session.request(&index, address, session.http.limits.bytes)?);
+            let stored = session.http.send(&request, |reply| reply.save(session.cache))?;
+            if request.address.verify(&stored.sha256).is_err() {
+                let found = &stored.sha256;
+                return Err(stale(&format!("its SHA-256 is {found}"), &format!("{shown}#sha256={found}")));
+            }
+            stored
         };
         if !is_gzip(&stored.head()) {
             return Err(refused("is not a gzip archive"));

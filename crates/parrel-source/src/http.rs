@@ -11,6 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use parrel_net::{causes, explain};
 use parrel_retry::Pace;
 pub use reqwest::Method;
 use reqwest::{
@@ -20,12 +21,7 @@ use reqwest::{
 };
 
 use crate::{
-    Address, Error, Fault, Limits,
-    address::has_login,
-    cache::Cache,
-    digest::sha256,
-    error::{cause, chain},
-    route::Routes,
+    Address, Error, Fault, Limits, address::has_login, cache::Cache, digest::sha256, route::Routes,
     stored::Stored,
 };
 
@@ -33,6 +29,8 @@ const MOST_REDIRECTS: usize = 5;
 /// A fetch of many requests starts none after this many times the limit for one.
 const LONGEST_FETCH: u32 = 10;
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A server that asks for more is tried after this all the same.
+const LONGEST_WAIT: Duration = Duration::from_hours(24);
 const LONGEST_COMPLAINT: u64 = 16 << 10;
 
 pub struct Http<'a> {
@@ -249,8 +247,11 @@ impl<'a> Http<'a> {
                 {
                     thread::sleep(asked.max(pace.pause(tries)));
                 }
-                Err(Failure { fault, cause, status, .. }) => {
-                    return Err(Error::new(fault, &request.address, cause).with_status(status));
+                Err(Failure { fault, cause, status, again }) => {
+                    let wait = again.unwrap_or_default().min(LONGEST_WAIT);
+                    return Err(Error::new(fault, &request.address, cause)
+                        .with_status(status)
+                        .with_wait(wait));
                 }
             }
             tries += 1;
@@ -315,13 +316,13 @@ impl<'a> Http<'a> {
     }
 
     fn broken(&self, request: &Request, error: &(dyn StdError + 'static)) -> Failure {
-        if let Some(failure) = chain(error).find_map(|cause| cause.downcast_ref::<Failure>()) {
+        if let Some(failure) = causes(error).find_map(|cause| cause.downcast_ref::<Failure>()) {
             failure.clone()
-        } else if chain(error).any(|cause| cause.downcast_ref().is_some_and(reqwest::Error::is_timeout)) {
+        } else if causes(error).any(|cause| cause.downcast_ref().is_some_and(reqwest::Error::is_timeout)) {
             let moved = if request.method == Method::PUT { "uploaded" } else { "downloaded" };
             Failure { again: None, ..Failure::passing(format!("not {moved} within {:?}", self.limits.time)) }
         } else {
-            Failure::passing(cause(error))
+            Failure::passing(explain(error))
         }
     }
 }

@@ -24,9 +24,21 @@ impl Login {
     pub fn of(credentials: &Credentials, url: &Url, path: &str) -> Result<Option<Self>, Error> {
         match credentials {
             Credentials::Basic { username, password } => Ok(Some(Self::basic(username, password))),
-            Credentials::Bearer(token) => Ok(Some(Self::Bearer(token.clone()))),
+            Credentials::Token(token) | Credentials::Bearer(token) => Ok(Some(Self::Bearer(token.clone()))),
             Credentials::DockerConfig(bytes) => from_docker_config(bytes, url, path)
                 .map_err(|cause| Error::new(Fault::Invalid, "the Docker config", cause)),
+        }
+    }
+
+    /// The ways to show a token to a git host, the likeliest first. They are few, since a host may count each refusal.
+    pub fn of_git_token(token: &str, url: &Url) -> Vec<Self> {
+        let as_password = |username| Self::basic(username, token.trim());
+        match host(url) {
+            "github.com" => vec![as_password("x-access-token")],
+            "gitlab.com" => vec![as_password("oauth2")],
+            "bitbucket.org" => vec![as_password("x-token-auth"), as_password("x-bitbucket-api-token-auth")],
+            // Any name will do for most. GitLab wants this one, and Bitbucket Data Center a bearer token.
+            _ => vec![as_password("oauth2"), Self::Bearer(token.into())],
         }
     }
 
@@ -107,6 +119,19 @@ pub fn host(url: &Url) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_git_token_is_the_password_of_the_user_that_the_host_documents() {
+        for (host, first) in [
+            ("github.com", "x-access-token:t"),
+            ("gitlab.com", "oauth2:t"),
+            ("bitbucket.org", "x-token-auth:t"),
+            ("git.example.com", "oauth2:t"),
+        ] {
+            let logins = Login::of_git_token("t\n", &Url::parse(&format!("https://{host}/a.git")).unwrap());
+            assert!(matches!(&logins[0], Login::Basic(pair) if pair == first.as_bytes()), "{host}");
+        }
+    }
 
     #[test]
     fn a_docker_config_entry_is_chosen_by_host_port_and_path() {

@@ -3,21 +3,24 @@
 use std::{cell::RefCell, collections::HashMap, future, net::SocketAddr, sync::Arc, time::Duration};
 
 use hyper_util::client::proxy::matcher::Matcher;
+use parrel_net::{Trust, explain};
 use reqwest::{
-    Certificate, Url,
+    Url,
     blocking::Client,
     dns::{Addrs, Name, Resolve, Resolving},
     redirect,
 };
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use x509_parser::parse_x509_certificate;
 
-use crate::{Error, Fault, Reach, address::is_loopback, error::cause, guard, http::Failure};
+use crate::{Error, Fault, Reach, address::is_loopback, guard, http::Failure};
 
 /// Each has a thread, and a server chooses how many origins it redirects to.
 const MOST_CLIENTS: usize = 4;
 
 /// Made for each fetch and dropped after it, so that an idle operator holds no thread and no certificates.
 pub struct Routes<'a> {
-    authorities: Vec<Certificate>,
+    authorities: Vec<CertificateDer<'static>>,
     reach: &'a Reach,
     clients: RefCell<HashMap<String, Client>>,
 }
@@ -31,14 +34,18 @@ impl Resolve for Judged {
     }
 }
 
-pub fn certificates(pem: &[u8]) -> Result<Vec<Certificate>, Error> {
+pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
     let invalid = |cause: &str| Error::new(Fault::Invalid, "the CA bundle", cause);
-    let found = Certificate::from_pem_bundle(pem).map_err(|error| invalid(&cause(&error)))?;
-    if found.is_empty() { Err(invalid("it holds no PEM certificate")) } else { Ok(found) }
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
+    match found.ok().filter(|found| found.iter().all(|der| parse_x509_certificate(der).is_ok())) {
+        None => Err(invalid("a certificate in it is damaged")),
+        Some(found) if found.is_empty() => Err(invalid("it holds no PEM certificate")),
+        Some(found) => Ok(found),
+    }
 }
 
 impl<'a> Routes<'a> {
-    pub fn new(authorities: Vec<Certificate>, reach: &'a Reach) -> Self {
+    pub fn new(authorities: Vec<CertificateDer<'static>>, reach: &'a Reach) -> Self {
         Self { authorities, reach, clients: RefCell::default() }
     }
 
@@ -48,18 +55,14 @@ impl<'a> Routes<'a> {
         if let Some(client) = self.clients.borrow().get(&origin) {
             return Ok(client.clone());
         }
-        // It fails only if a provider is already installed.
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum algorithms, but the alternative is a large C build"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let tls =
+            Trust::of(self.authorities.clone()).and_system().client_config().map_err(Failure::refused)?;
         let builder = Client::builder()
             .user_agent(concat!("parrel/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .connect_timeout(patience / 4)
             .timeout(patience)
-            .tls_certs_merge(self.authorities.clone());
+            .tls_backend_preconfigured(tls);
         let builder = match (is_proxied(&Matcher::from_env(), url), self.reach) {
             (true, Reach::Anywhere) => builder,
             (false, Reach::Anywhere) => builder.no_proxy(),
@@ -73,7 +76,7 @@ impl<'a> Routes<'a> {
                 builder.no_proxy().dns_resolver(Arc::new(Judged(judge(allowed, url, &addresses)?)))
             }
         };
-        let client = builder.build().map_err(|error| Failure::refused(cause(&error)))?;
+        let client = builder.build().map_err(|error| Failure::refused(explain(&error)))?;
         let mut clients = self.clients.borrow_mut();
         if clients.len() >= MOST_CLIENTS {
             clients.clear();

@@ -92,6 +92,7 @@ fn partition(access: &Access) -> String {
     let Access { credentials, authorities, public_key, reach } = access;
     let credentials = credentials.as_ref().map(|credentials| match credentials {
         Credentials::Basic { username, password } => json!(["basic", username, password]),
+        Credentials::Token(token) => json!(["token", token]),
         Credentials::Bearer(token) => json!(["bearer", token]),
         Credentials::DockerConfig(bytes) => json!(["docker", sha256(bytes)]),
     });

@@ -12,6 +12,7 @@ use crate::{
     content::Download,
     git::{Checkout, Commit},
     stored::{Spool, Stored},
+    walk::Walk,
 };
 
 /// Of an archive, or below one directory of a commit.
@@ -48,8 +49,7 @@ pub struct Tree {
 
 pub(crate) enum Store {
     File(Arc<Download>),
-    /// With what messages call it.
-    Archive(String, Arc<Archive>),
+    Archive(Arc<Archive>),
     Commit(Checkout),
 }
 
@@ -88,7 +88,7 @@ impl Tree {
         let found = match &self.store {
             Store::File(file) if file.name == path => Some(Entry::File(only_file(file))),
             Store::File(_) => path.is_empty().then_some(Entry::Directory),
-            Store::Archive(_, archive) => archive.find(path),
+            Store::Archive(archive) => archive.find(path)?,
             Store::Commit(checkout) => checkout.find(path)?,
         };
         let answer = found.iter().map(|it| if let Entry::File(file) = it { &file.id[..] } else { b"/" });
@@ -100,8 +100,8 @@ impl Tree {
     pub fn names(&self, directory: &str) -> Result<Vec<String>, Error> {
         let names = match &self.store {
             Store::File(_) => Vec::new(),
-            Store::Archive(_, archive) => archive.names(directory),
-            Store::Commit(checkout) => checkout.names(directory)?,
+            Store::Archive(archive) => Walk::new(&&**archive).names(directory)?,
+            Store::Commit(checkout) => Walk::new(checkout).names(directory)?,
         };
         self.note(Question::Names, directory, names.iter().map(String::as_bytes));
         Ok(names)
@@ -111,7 +111,7 @@ impl Tree {
     pub fn files_below(&self, directory: &str) -> Result<Vec<Listed>, Error> {
         let files = match &self.store {
             Store::File(_) => Vec::new(),
-            Store::Archive(_, archive) => archive.files_below(directory),
+            Store::Archive(archive) => archive.files_below(directory)?,
             Store::Commit(checkout) => checkout.files_below(directory)?,
         };
         self.note(Question::FilesBelow, directory, files.iter().flat_map(|it| [it.path.as_bytes(), &it.id]));
@@ -150,8 +150,8 @@ impl Tree {
             parrel_memory::working_on(&file.path);
             let bytes = match &self.store {
                 Store::File(download) => download.stored.bytes(&download.name)?,
-                Store::Archive(name, archive) => {
-                    archive.read(file).ok_or_else(|| archive.stored.lost(name))?
+                Store::Archive(archive) => {
+                    archive.read(file).ok_or_else(|| archive.stored.lost(&archive.name))?
                 }
                 Store::Commit(checkout) => checkout.blob(&file.id)?,
             };

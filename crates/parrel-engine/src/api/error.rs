@@ -39,11 +39,8 @@ struct Cause {
 }
 
 impl ApiError {
-    pub fn unanswered(error: &dyn std::error::Error) -> Self {
-        let mut cause = error;
-        while let Some(source) = cause.source() {
-            cause = source;
-        }
+    pub fn unanswered(error: &(dyn std::error::Error + 'static)) -> Self {
+        let cause = parrel_net::explain(error);
         Self { message: format!("no answer from the API server: {cause}"), ..Self::default() }
     }
 

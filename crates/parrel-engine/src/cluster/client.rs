@@ -27,6 +27,7 @@ use super::{
     credentials::Credentials,
     headers,
     page::Page,
+    warnings::{self, Warning},
     window::{Place, Window},
 };
 use crate::{
@@ -102,7 +103,7 @@ pub struct Client {
     user: Option<Arc<str>>,
     fence: Option<Fence>,
     /// Where the server's warnings about writes go. They may quote a secret, so by default nowhere.
-    warnings: Option<Arc<Mutex<Vec<String>>>>,
+    warnings: Option<Arc<Mutex<Vec<Warning>>>>,
     /// How many requests it and its copies have made.
     requests: Arc<AtomicU32>,
 }
@@ -114,11 +115,13 @@ struct Call {
     uri: String,
     accept: &'static str,
     body: Option<(&'static str, Bytes)>,
+    /// The object that it applies, unless it is a dry run.
+    applied: Option<String>,
 }
 
 impl Call {
     fn read(verb: &'static str, uri: String, accept: &'static str) -> Self {
-        Self { verb, method: Method::GET, uri, accept, body: None }
+        Self { verb, method: Method::GET, uri, accept, body: None, applied: None }
     }
 
     fn write(
@@ -129,7 +132,7 @@ impl Call {
         body: &Value,
     ) -> Self {
         let body = Some((content_type, body.to_string().into()));
-        Self { verb, method, uri, accept: Detail::Metadata.accept(), body }
+        Self { verb, method, uri, accept: Detail::Metadata.accept(), body, applied: None }
     }
 }
 
@@ -173,7 +176,7 @@ impl Client {
         Self { warnings: Some(Arc::default()), ..self.clone() }
     }
 
-    pub fn take_warnings(&self) -> Vec<String> {
+    pub fn take_warnings(&self) -> Vec<Warning> {
         self.warnings.as_ref().map(|kept| std::mem::take(&mut *kept.lock())).unwrap_or_default()
     }
 
@@ -297,6 +300,7 @@ impl Client {
         call.accept = detail.accept();
         if let (Patch::Apply(_) | Patch::Overlay(_), Some((_, bytes))) = (patch, &mut call.body) {
             *bytes = safe_for_yaml(bytes);
+            call.applied = (mode == Mode::Write).then(|| warnings::subject(body));
         }
         decode(&self.call(&call).await?)
     }
@@ -394,8 +398,9 @@ impl Client {
             let hiccup = (tries < TRIES_WHEN_UNANSWERED).then(|| PACE.pause(tries));
             let pause = match answer {
                 Ok(response) if response.status().is_success() => {
-                    if let Some(kept) = self.warnings.as_ref().filter(|_| call.verb == "patch") {
-                        kept.lock().extend(headers::warnings(response.headers()));
+                    if let Some((kept, object)) = self.warnings.as_ref().zip(call.applied.as_ref()) {
+                        let named = |text| Warning { text, object: object.clone() };
+                        kept.lock().extend(headers::warnings(response.headers()).map(named));
                     }
                     return Ok((response, place));
                 }

@@ -1,7 +1,7 @@
 //! Which kinds the cluster serves. It is read once, and again only after a CRD or an APIService changed.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -69,7 +69,7 @@ impl Apis {
                 if version.freshness == "Stale" {
                     self.unreachable.push((name.clone(), version.version.clone()));
                 }
-                for resource in version.resources {
+                for resource in one_of_each_kind(version.resources) {
                     let served = ApiResource {
                         plural: resource.resource,
                         namespaced: resource.scope == "Namespaced",
@@ -85,6 +85,17 @@ impl Apis {
             }
         }
     }
+}
+
+/// Of several resources of one kind, the objects are in the one that allows most. OpenShift's `processedtemplates` only
+/// answers a `Template` with another, and `templates` stores them. Among equals the last counts, as in kubectl.
+fn one_of_each_kind(mut resources: Vec<ResourceEntry>) -> impl Iterator<Item = ResourceEntry> {
+    resources.sort_by_key(|resource| resource.verbs.len());
+    let mut kinds = HashSet::new();
+    resources
+        .into_iter()
+        .rev()
+        .filter(move |it| kinds.insert(it.response_kind.as_ref().map(|it| it.kind.clone())))
 }
 
 pub struct Discovery {

@@ -2,6 +2,7 @@
 
 mod client;
 mod concurrently;
+mod connection;
 mod credentials;
 mod discovery;
 mod endpoint;
@@ -9,12 +10,13 @@ mod fence;
 mod followed;
 mod headers;
 mod page;
+pub mod warnings;
 mod watch;
 mod window;
 
 pub use client::{Client, Detail, Mode, Patch};
 pub use concurrently::{CONCURRENCY, concurrently};
-pub use credentials::connect;
+pub use connection::connect;
 pub use discovery::{Discovery, join_api_version};
 pub use endpoint::{Endpoint, Query};
 pub use fence::Fence;

@@ -107,6 +107,8 @@ pub(crate) struct About {
     pub notes: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub expected_warnings: Vec<String>,
     #[serde(skip_serializing_if = "Redactor::is_empty")]
     pub concealed: Redactor,
     #[serde(skip_serializing_if = "Memos::is_empty")]
@@ -274,6 +276,11 @@ impl Plan {
     /// Reports something that looks wrong but stops nothing.
     pub fn warn(&mut self, warning: impl Into<String>) {
         self.about.warnings.push(warning.into());
+    }
+
+    /// Keeps the API server's warnings that have these words out of the Events, since no user can act on them.
+    pub fn expect_warning(&mut self, words: &str) {
+        self.about.expected_warnings.push(words.into());
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     Moment, Problem,
     api::ApiError,
     apply::{Applier, Change, Desired, Refusal, Written},
-    cluster::concurrently,
+    cluster::{concurrently, warnings},
     fields::Contest,
     lifecycle::{Decided, Event, Need, Observed, hooks},
     observation::Observations,
@@ -118,11 +118,11 @@ impl Rollout<'_> {
             self.work.progress.look_again_at(Instant::now());
         }
         // The server warns of such things as a deprecated API or Pod security. A repair would only repeat them.
-        let warnings: BTreeSet<_> = applier.access.actor.take_warnings().into_iter().collect();
-        if !warnings.is_empty()
+        if let Some(message) =
+            warnings::summarise(applier.access.actor.take_warnings(), &staged.about.expected_warnings)
             && self.work.journal.current().is_some_and(|it| it.outcome == Outcome::Pending)
         {
-            let message = staged.secrets().redact(&first_few(warnings, 5, "; "));
+            let message = staged.secrets().redact(&message);
             self.work.progress.events.push(Event::warning("ServerWarning", message));
         }
         Ok(is_complete)

@@ -4,9 +4,9 @@ use std::{fmt, fs, path::PathBuf, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use parking_lot::Mutex;
+use parrel_net::provider;
 use rustls::{
     ServerConfig,
-    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
@@ -32,11 +32,6 @@ struct Resolver {
     source: Source,
     /// The last pair that could be used. It bridges the moment between the writes of two files.
     last: Mutex<Option<(Pair, Arc<CertifiedKey>)>>,
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum algorithms, but the alternative is a large C build")]
-fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }
 
 pub fn secret_key(secret: &Value, key: &str) -> Option<Vec<u8>> {

@@ -2,7 +2,7 @@
 
 use parrel_helm::{Chart, Error};
 use serde_json::json;
-use tar::EntryType::{GNULongName, Link, Regular, Symlink};
+use tar::EntryType::{Fifo, GNULongName, Regular};
 
 use crate::judge::{CHART, archive, directory, load, render};
 
@@ -13,9 +13,7 @@ fn assert_error<T: std::fmt::Debug>(outcome: Result<T, Error>, words: &str) {
 
 #[test]
 fn entries_cannot_lead_out_of_the_chart() {
-    for (name, kind) in
-        [("c/../x", Regular), (r"c\..\x", Regular), ("/c/x", Regular), ("c/x", Symlink), ("c/x", Link)]
-    {
+    for (name, kind) in [("c/../x", Regular), (r"c\..\x", Regular), ("/c/x", Regular), ("c/x", Fifo)] {
         let bytes = archive(&[("c/Chart.yaml", Regular, CHART.1.as_bytes()), (name, kind, b"")]);
         assert_error(Chart::from_archive(&bytes), &format!("the entry {}", name.replace('\\', "/")));
     }
@@ -131,4 +129,23 @@ fn references_between_ids_do_not_fill_the_memory() {
 fn recursion_names_the_template() {
     let template = r#"{{ define "r" }}{{ include "r" . }}{{ end }}{{ include "r" . }}"#;
     assert_error(render(&load(&[CHART, ("templates/a", template)]).unwrap()), "\"r\" is nested more than");
+}
+
+#[test]
+fn a_link_in_a_charts_archive_is_an_empty_file_as_it_is_to_helm() {
+    let listing = "a: {{ range $name, $_ := .Files }}{{ $name }}={{ $.Files.Get $name }},{{ end }}";
+    let chart = crate::judge::directory(&[
+        ("c/Chart.yaml", CHART.1),
+        ("c/file", "1"),
+        ("c/templates/a.yaml", listing),
+    ]);
+    let pack = "ln -s file c/inside; ln -s /etc/passwd c/outside; tar -czf c.tgz c";
+    assert!(
+        std::process::Command::new("sh").args(["-ec", pack]).current_dir(&chart).status().unwrap().success()
+    );
+    let ours = crate::judge::by_us(&chart.path().join("c.tgz"), &[]).unwrap();
+    assert!(ours.contains("a: file=1,inside=,outside=,"), "{ours}");
+    if let Some(helm) = crate::judge::helm() {
+        assert_eq!(crate::judge::by_helm(&helm, &chart.path().join("c.tgz"), &[]), Ok(ours));
+    }
 }

@@ -56,6 +56,7 @@ pub struct Spec {
 
 pub struct CoreDns {
     channels: Channels,
+    is_built_in: bool,
     images: Images,
     own_domain: Option<String>,
 }
@@ -68,6 +69,7 @@ impl CoreDns {
                 Some(location) => Channels::at("coredns", location, "--channel", sources),
                 None => Channels::built_in("coredns", package::file),
             },
+            is_built_in: settings.channel.is_none(),
             images: Images {
                 registry: given(&settings.private_registry),
                 pull_secret: given(&settings.image_pull_secret),
@@ -138,6 +140,13 @@ impl Kind for CoreDns {
         }
         let objects = objects::patch(objects, &spec.patches)?;
         let warning = objects::check(&objects, release).map_err(|it| choice.refuse(&it))?;
+        // A release that has run can be pulled.
+        let is_new = context.reached() != Some(package.version());
+        if let Some(release) = release.filter(|_| self.is_built_in) {
+            let image =
+                objects.iter().find_map(|it| cluster::server(it)?["image"].as_str()).filter(|_| is_new);
+            package::check(release, image.unwrap_or_default())?.into_iter().for_each(|it| plan.warn(it));
+        }
         for mut object in objects {
             object.set_label(objects::RESOURCE_LABEL, objects::label_of(&resource.name));
             if object.is("", "Service") {

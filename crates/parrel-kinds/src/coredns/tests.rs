@@ -40,22 +40,33 @@ fn config_map(name: &str, key: &str, text: &str) -> String {
 
 #[test]
 fn every_release_renders_with_a_corefile_that_suits_it() {
-    let versions = (0..20).flat_map(|minor| (0..12).map(move |patch| format!("1.{minor}.{patch}")));
-    let mut known = Vec::new();
+    let versions = (0..17).flat_map(|minor| (0..11).map(move |patch| format!("1.{minor}.{patch}")));
+    let (mut known, mut newer, mut unpublished) = (Vec::new(), Vec::new(), Vec::new());
     for version in versions {
         match render(&json!({"version": version}), "") {
             Ok(rendered) => {
                 assert!(pod(&rendered)["containers"][0]["image"].as_str().unwrap().ends_with(&version));
-                assert_eq!((rendered.objects.len(), rendered.warnings.len()), (6, 0));
-                known.push(version);
+                assert_eq!(rendered.objects.len(), 6);
+                match &rendered.warnings[..] {
+                    [] => known.push(version),
+                    [warning] if warning.contains("Corefile is not migrated") => newer.push(version),
+                    others => panic!("{version}: {others:?}"),
+                }
             }
+            Err(problem) if problem.message().contains("has no image; use 1.") => unpublished.push(version),
             Err(problem) => assert_eq!(
                 problem.message(),
                 format!("spec.version: this build has no package for coredns {version}")
             ),
         }
     }
-    assert_eq!((known.len(), known[0].as_str(), known.last().unwrap().as_str()), (54, "1.3.1", "1.15.0"));
+    assert_eq!((known.len(), known[0].as_str(), known.last().unwrap().as_str()), (50, "1.3.1", "1.15.0"));
+    assert_eq!((newer.len(), newer[0].as_str()), (24, "1.14.8"));
+    assert_eq!(unpublished, ["1.6.8", "1.8.2", "1.11.2", "1.14.5"]);
+    let own_build = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "coredns"},
+        "spec": {"template": {"spec": {"containers": [{"name": "coredns", "image": "example.com/dns:1"}]}}}});
+    let patched = render(&json!({"version": "1.11.2", "patches": [own_build]}), "").unwrap();
+    assert_eq!(pod(&patched)["containers"][0]["image"], "example.com/dns:1");
     assert_eq!(
         pod(&render(&json!({}), "").unwrap())["containers"][0]["image"],
         "registry.k8s.io/coredns/coredns:v1.14.7"

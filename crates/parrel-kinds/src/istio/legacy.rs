@@ -13,8 +13,9 @@ use serde_json::Value;
 use super::{
     API_VERSION, add_crd, owner,
     spec::{ChartAndValues, Spec},
+    support,
 };
-use crate::Settings;
+use crate::{Settings, versions::Minor};
 
 const CCP_CHARTS: &str = "/opt/ccp/charts";
 /// Notes: what `.Release.Service` is, and whether the original operator installed the mesh for this resource.
@@ -40,6 +41,14 @@ impl Legacy {
         for (name, section) in sections {
             let Some(section) = section else { continue };
             let chart = self.chart(&format!("spec.{name}.chart"), section.chart.trim())?;
+            if std::ptr::eq(section, main) {
+                let minor = Minor::of(chart.version()).filter(|minor| minor.0 == 1);
+                let kubernetes = Minor::of_kubernetes(context)?;
+                minor
+                    .and_then(|minor| support::warning(minor, kubernetes))
+                    .into_iter()
+                    .for_each(|it| plan.warn(it));
+            }
             let mut release = Release::new(name, spec.namespace());
             release.service.clone_from(&service);
             let values = values(&format!("spec.{name}.values"), &section.values)?;

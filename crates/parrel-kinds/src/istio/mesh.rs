@@ -12,7 +12,7 @@ use super::{
     takeover::Found,
     usage::Usage,
 };
-use crate::versions::{NOT_ELIGIBLE, Position, Version, list};
+use crate::versions::{Known, NOT_ELIGIBLE, Position, Version, list};
 
 pub const NOTE: &str = "mesh";
 /// Istio's name for the revision that has none, and for the tag that plain injection follows.
@@ -55,6 +55,7 @@ pub struct Step {
     pub mesh: Mesh,
     is_last: bool,
     hold: Option<Problem>,
+    warning: Option<String>,
 }
 
 impl Step {
@@ -65,6 +66,7 @@ impl Step {
         if !self.is_last {
             plan.mark_step();
         }
+        self.warning.into_iter().for_each(|warning| plan.warn(warning));
         self.hold.into_iter().for_each(|hold| plan.hold(hold));
     }
 }
@@ -86,7 +88,7 @@ pub fn next(
     let Some(healthy) = healthy else {
         let found = current
             .map_or_else(|| Found::on_cluster(spec.namespace(), context), |current| Ok(current.found))?;
-        return first(spec, found, releases);
+        return first(resource, found, releases, context);
     };
     let current = current.unwrap_or_else(|| healthy.clone());
     let mut mesh =
@@ -113,18 +115,18 @@ pub fn next(
     } else if mesh.abandoned.is_none() {
         mesh.restarts = Restarts::default();
     }
-    let mut candidate = None;
+    let (mut candidate, mut warning) = (None, None);
     let is_last = if let Some(abandoned) = mesh.abandoned.clone() {
         hold = Some(mesh.go_back(&abandoned, usage, context)?);
         mesh.active.revision == healthy.active.revision
     } else if hold.is_none() {
         let attempted = Some(current.active.version).filter(|_| !spec.is_canary());
-        let way = way(
-            &Position { reached: Some(mesh.active.version.clone()), attempted, found: None },
-            spec,
-            &mesh.active.spec,
-            releases,
-        )?;
+        let position = Position { reached: Some(mesh.active.version.clone()), attempted, found: None };
+        let mut known = releases.known(position.needs_releases(spec.asked_version()), resource, context)?;
+        // A canary that has begun goes on though the source cannot be listed.
+        known.versions.extend(mesh.others.iter().filter(|it| it.spec == *spec).map(|it| it.version.clone()));
+        let way = way(&position, spec, &mesh.active.spec, releases, &known)?;
+        warning = known.warning;
         candidate = mesh.advance(&way[0], spec, &healthy);
         way.len() == 1 && candidate.is_none() && mesh.active.revision == healthy.active.revision
     } else {
@@ -137,20 +139,33 @@ pub fn next(
         needed.contains(&Some(plane.revision.clone())) || !usage.of(&plane.revision).is_empty()
     });
     mesh.previous.take_if(|previous| mesh.others.iter().all(|plane| plane.revision != *previous));
-    Ok(Step { mesh, is_last, hold })
+    Ok(Step { mesh, is_last, hold, warning })
 }
 
 /// What was found is taken over as it is, and only then upgraded.
-fn first(spec: &Spec, found: Option<Found>, releases: &Releases) -> Result<Step, Problem> {
+fn first(
+    resource: &Resource<Spec>,
+    found: Option<Found>,
+    releases: &Releases,
+    context: &mut Context,
+) -> Result<Step, Problem> {
+    let spec = &resource.spec;
     let position =
         Position { found: found.as_ref().map(|found| found.version.clone()), ..Position::default() };
-    let target = position.target(spec.asked_version(), &releases.known())?;
+    let known = releases.known(position.needs_releases(spec.asked_version()), resource, context)?;
+    let target = position.target(spec.asked_version(), &known)?;
     let (revision, version) = match &found {
         Some(found) if found.version.minor == target.minor && !spec.is_canary() => {
             (found.revision.clone(), target.clone())
         }
         Some(found) => {
-            way(&Position { reached: Some(found.version.clone()), ..position }, spec, spec, releases)?;
+            way(
+                &Position { reached: Some(found.version.clone()), ..position },
+                spec,
+                spec,
+                releases,
+                &known,
+            )?;
             (found.revision.clone(), found.version.clone())
         }
         None if spec.is_canary() => (revision_for(&target), target.clone()),
@@ -166,7 +181,7 @@ fn first(spec: &Spec, found: Option<Found>, releases: &Releases) -> Result<Step,
         found,
         first_proxy_image: proxy_image(spec),
     };
-    Ok(Step { mesh, is_last, hold: None })
+    Ok(Step { mesh, is_last, hold: None, warning: known.warning })
 }
 
 /// The versions still to install. Each has been loaded, so that a walk that cannot end does not begin.
@@ -175,10 +190,9 @@ fn way(
     spec: &Spec,
     running: &Spec,
     releases: &Releases,
+    known: &Known,
 ) -> Result<Vec<Version>, Problem> {
-    let known = releases.known();
-    let target = position.target(spec.asked_version(), &known)?;
-    let mut way = position.way(target, |minor| minor.newest_among(&known))?;
+    let mut way = position.way(position.target(spec.asked_version(), known)?, known)?;
     // Control planes may be two minors apart, but a node agent only one from either.
     if spec.is_canary() && [spec, running].iter().all(|spec| node_agents(spec).iter().all(Option::is_none)) {
         way = way.chunks(2).filter_map(<[_]>::last).cloned().collect();

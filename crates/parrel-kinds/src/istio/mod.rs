@@ -8,23 +8,26 @@ mod releases;
 mod restarts;
 mod spec;
 mod status;
+mod support;
 mod takeover;
 #[cfg(test)]
 mod tests;
 mod usage;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use parrel_sdk::{
     Api, Column, Context, Kind, Plan, Problem, Report, Resource, check_namespace, manifest::Object, names,
     sources::Sources,
 };
-use releases::Releases;
-pub use releases::newest_release;
+pub use releases::Releases;
 use serde_json::{Value, json};
 use spec::Spec;
 
-use crate::{Settings, versions::Position};
+use crate::{
+    Settings,
+    versions::{Minor, Position, Version},
+};
 
 pub const API_VERSION: &str = "operator.ccp.cisco.com/v1alpha1";
 
@@ -44,7 +47,13 @@ impl Istio {
     fn plan_version(&self, resource: &Resource<Spec>, context: &mut Context) -> Result<Plan, Problem> {
         let usage = usage::Usage::survey(context)?;
         let step = mesh::next(resource, &self.releases, &usage, context)?;
-        let mut plan = objects::plan(&step.mesh, resource, &self.releases, context)?;
+        let mut plan = objects::plan(&step.mesh, resource, &self.releases, &usage, context)?;
+        let kubernetes = Minor::of_kubernetes(context)?;
+        let minors: BTreeSet<_> = step.mesh.planes().map(|plane| plane.version.minor).collect();
+        minors
+            .into_iter()
+            .filter_map(|minor| support::warning(minor, kubernetes))
+            .for_each(|it| plan.warn(it));
         if resource.spec.restart_workloads == Some(true) && !resource.spec.is_canary() {
             plan.warn("spec.restartWorkloads has no effect without updateStrategy: Canary");
         }
@@ -52,6 +61,16 @@ impl Istio {
         step.add_to(&mut plan);
         Ok(plan)
     }
+}
+
+/// The newest that supports the cluster, or else the newest of all.
+pub fn newest_release<S>(
+    releases: &Releases,
+    resource: &Resource<S>,
+    context: &mut Context,
+) -> Result<Option<Version>, Problem> {
+    let (known, kubernetes) = (releases.known(true, resource, context)?, Minor::of_kubernetes(context)?);
+    Ok(known.versions.into_iter().max_by_key(|version| support::warning(version.minor, kubernetes).is_none()))
 }
 
 impl Kind for Istio {

@@ -14,6 +14,7 @@ use super::{
     owner,
     releases::{Releases, with_living_hub},
     spec::Spec,
+    usage::Usage,
 };
 
 struct Renderer<'a, 'c> {
@@ -28,6 +29,7 @@ pub fn plan(
     mesh: &Mesh,
     resource: &Resource<Spec>,
     releases: &Releases,
+    usage: &Usage,
     context: &mut Context,
 ) -> Result<Plan, Problem> {
     let (mut renderer, active) = (Renderer { mesh, owner: owner(resource), releases, context }, &mesh.active);
@@ -74,6 +76,14 @@ pub fn plan(
     plan.then();
     let proxy_image = components::proxy_image(&active.spec);
     for mut gateway in components::gateways(&active.spec) {
+        if let Some(label) = usage.label_against_injection(&gateway.namespace, mesh) {
+            let Component { release, namespace, .. } = gateway;
+            let message = format!(
+                "the gateway {release} gets its image by injection, which the label {label} of the namespace {namespace} \
+                 prevents; remove that label, or give the gateway another namespace"
+            );
+            return Err(Problem::new("InjectionDisabled", message).retry_slowly());
+        }
         // The image is `auto` until a Pod is injected. A new version rolls them by the chart's own labels.
         if proxy_image != mesh.first_proxy_image {
             *field_mut(&mut gateway.values, &["podAnnotations", "parrel.dev/proxy"]) =

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use parrel_sdk::{
-    Problem, Value,
+    Context, Problem, Resource, Value,
     charts::Chart,
     manifest::field_mut,
-    sources::{self, Address, Sources},
+    sources::{self, Address, Listing, Sources},
 };
 
 use crate::{
     Settings,
-    versions::{Minor, Version},
+    versions::{Known, Minor, Version},
 };
 
 const OFFICIAL: &str = "https://blob.istio.io/istio-release/charts";
-/// The newest patch of each minor that Parrel is tested with.
+/// For a source that cannot be listed: the patch of each minor that Parrel is tested with.
 const CATALOGUE: [(Minor, u32); 3] = [(Minor(1, 28), 10), (Minor(1, 29), 6), (Minor(1, 30), 3)];
 
 /// Istio stopped serving images from these at the end of 2026, though the charts that it had published name them.
@@ -26,18 +26,6 @@ pub struct Releases {
     sources: Arc<Sources>,
     /// Stands for [`OFFICIAL`].
     base: String,
-}
-
-/// Oldest first. With a mirror, nothing else can be had.
-fn known(sources: &Sources) -> Vec<Version> {
-    if sources.mirror.is_empty() {
-        return CATALOGUE.iter().map(|(minor, patch)| Version::new(*minor, *patch)).collect();
-    }
-    let mut known: Vec<_> =
-        sources.mirror.names("istio").iter().filter_map(|name| Version::parse(name)).collect();
-    known.retain(|version| sources.mirror.has(&in_mirror("istiod", version)));
-    known.sort();
-    known
 }
 
 fn in_mirror(chart: &str, version: &Version) -> String {
@@ -59,17 +47,26 @@ pub fn with_living_hub(chart: &Chart, mut values: Value) -> Value {
     values
 }
 
-pub fn newest_release(sources: &Sources) -> Option<Version> {
-    known(sources).pop()
-}
-
 impl Releases {
     pub fn new(settings: &Settings, sources: Arc<Sources>) -> Self {
         Self { sources, base: settings.istio_releases.clone().unwrap_or_else(|| OFFICIAL.into()) }
     }
 
-    pub fn known(&self) -> Vec<Version> {
-        known(&self.sources)
+    /// The source is asked only if `is_needed`. With a mirror, nothing else can be had.
+    pub fn known<S>(
+        &self,
+        is_needed: bool,
+        resource: &Resource<S>,
+        context: &mut Context,
+    ) -> Result<Known, Problem> {
+        let mirror = &self.sources.mirror;
+        if !mirror.is_empty() {
+            let mut known = Known::all(&mirror.names("istio"));
+            known.versions.retain(|version| mirror.has(&in_mirror("istiod", version)));
+            return Ok(known);
+        }
+        let (table, listing) = (Known::some(CATALOGUE), Listing::Chart { repo: &self.base, name: "istiod" });
+        if is_needed { table.or_listed(listing, &self.sources, resource, context) } else { Ok(table) }
     }
 
     pub fn chart(&self, name: &str, version: &Version) -> Result<Arc<Chart>, Problem> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spec {
-    /// The release of Istio, such as `1.30.3`.
+    /// The release of Istio, such as `1.30.3`. `1.30` follows the patches of that minor, and `latest` every release.
     pub version: Option<String>,
     /// Where the control plane runs. The default is `istio-system`. It cannot be changed later.
     pub namespace: Option<String>,

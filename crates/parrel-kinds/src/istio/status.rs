@@ -57,7 +57,9 @@ pub fn status(report: &Report) -> Status {
         (Phase::Ready, _) => ACTIVE,
         (Phase::Suspended, _) => "Suspended",
         (Phase::Uninstalling, _) => "UninstallingIstio",
-        (Phase::Stalled, "InvalidSpec" | "SourceMissing" | "VersionNotEligible") => "InvalidIstioCRSpec",
+        (Phase::Stalled, "InvalidSpec" | "SourceMissing" | "VersionNotEligible" | "InjectionDisabled") => {
+            "InvalidIstioCRSpec"
+        }
         (Phase::Stalled, "TimedOut" | "Failed") if is_applied => "PostInstallChecksFailed",
         (Phase::Stalled, _) => "InstallationFailed",
         (_, "") if is_applied => "PostInstallChecks",

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     components::gateways,
-    mesh::{DEFAULT, Plane},
+    mesh::{DEFAULT, Mesh, Plane},
 };
 
 pub const REVISION_LABEL: &str = "istio.io/rev";
@@ -18,11 +18,15 @@ const PODS: Survey =
     Survey::new("v1", "Pod", pod).with_fields("status.phase!=Succeeded,status.phase!=Failed");
 const NAMESPACES: Survey = Survey::new("v1", "Namespace", namespace);
 const TAGS: Survey = Survey::new("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", tag);
+const INJECTORS: Survey =
+    Survey::new("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", injector);
 
 pub struct Usage {
     workloads: Vec<Workload>,
     namespaces: Vec<Namespace>,
     tags: Vec<Tag>,
+    /// The revisions that inject, whoever installed them.
+    injectors: Vec<String>,
 }
 
 /// What has Pods on a revision.
@@ -39,6 +43,8 @@ struct Namespace {
     name: String,
     /// Nothing where injection is turned off.
     asks_for: Option<String>,
+    /// The one that decides it, as `key=value`.
+    label: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,16 +93,22 @@ fn controller(pod: &Value) -> Option<ObjectId> {
 
 /// `istio-injection` outranks `istio.io/rev`.
 fn namespace(metadata: &Value) -> Option<Value> {
-    let asks_for = match metadata["labels"]["istio-injection"].as_str() {
-        Some(injection) => (injection == "enabled").then(|| DEFAULT.into()),
-        None => Some(text(&metadata["labels"][REVISION_LABEL])?),
+    let (asks_for, label) = if let Some(injection) = metadata["labels"]["istio-injection"].as_str() {
+        ((injection == "enabled").then(|| DEFAULT.into()), format!("istio-injection={injection}"))
+    } else {
+        let revision = text(&metadata["labels"][REVISION_LABEL])?;
+        (Some(revision.clone()), format!("{REVISION_LABEL}={revision}"))
     };
-    Some(json!(Namespace { name: text(&metadata["name"])?, asks_for }))
+    Some(json!(Namespace { name: text(&metadata["name"])?, asks_for, label }))
 }
 
 fn tag(metadata: &Value) -> Option<Value> {
     let labels = &metadata["labels"];
     Some(json!(Tag { name: text(&labels["istio.io/tag"])?, revision: text(&labels[REVISION_LABEL])? }))
+}
+
+fn injector(metadata: &Value) -> Option<Value> {
+    text(&metadata["labels"][REVISION_LABEL]).map(Value::from)
 }
 
 impl Users {
@@ -114,7 +126,20 @@ impl Usage {
             workloads: all(context, &PODS)?,
             namespaces: all(context, &NAMESPACES)?,
             tags: all(context, &TAGS)?,
+            injectors: all(context, &INJECTORS)?,
         })
+    }
+
+    /// The label of a namespace that keeps every control plane from injecting its Pods, whatever those ask for.
+    pub fn label_against_injection(&self, namespace: &str, mesh: &Mesh) -> Option<&str> {
+        let Namespace { asks_for, label, .. } = self.namespaces.iter().find(|it| it.name == namespace)?;
+        let exists = |name: &String| {
+            name == DEFAULT
+                || mesh.planes().any(|plane| plane.revision == *name)
+                || self.injectors.contains(name)
+                || self.tags.iter().any(|tag| tag.name == *name)
+        };
+        (!asks_for.as_ref().is_some_and(exists)).then_some(label)
     }
 
     /// Apart from the default tag and the namespaces that follow it.

@@ -1,5 +1,7 @@
 //! Chooses the objects of one version, before they are rewritten.
 
+use std::collections::BTreeMap;
+
 use parrel_sdk::{
     Cause, Problem,
     manifest::{Object, field_mut},
@@ -7,7 +9,7 @@ use parrel_sdk::{
 };
 
 use super::{
-    releases::{Loaded, Releases},
+    releases::{Ingress, Loaded, Releases},
     spec::{Manifest, Spec},
 };
 use crate::versions::Version;
@@ -20,6 +22,8 @@ pub struct Chosen {
     /// For `status.manifests`.
     pub locations: Vec<String>,
     pub warnings: Vec<String>,
+    /// The version of each ingress, by its name.
+    pub ingresses: BTreeMap<&'static str, Version>,
 }
 
 /// `target` is where the walk that `version` is a step of will end.
@@ -28,6 +32,7 @@ pub fn choose(
     spec: &Spec,
     version: &Version,
     target: &Version,
+    mut version_of: impl FnMut(Ingress) -> Result<Version, Problem>,
 ) -> Result<Chosen, Problem> {
     let is_custom = !spec.manifests.is_empty();
     let core = if is_custom {
@@ -43,10 +48,12 @@ pub fn choose(
         objects: core.objects,
         locations: vec![core.location, additional.location],
         warnings: Vec::new(),
+        ingresses: BTreeMap::new(),
     };
     let mut ingress_locations = Vec::new();
     for ingress in spec.ingresses() {
-        match releases.ingress(ingress, version.minor) {
+        let own_version = chosen.ingresses.entry(ingress.name()).or_insert(version_of(ingress)?);
+        match releases.ingress(ingress, own_version) {
             Ok(loaded) => {
                 chosen.objects.extend(loaded.objects);
                 ingress_locations.push(loaded.location);

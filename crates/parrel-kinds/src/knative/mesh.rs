@@ -1,6 +1,6 @@
 //! An Istio of Serving's own, where it needs one and finds none.
 
-use parrel_sdk::{Context, Plan, Problem, Resource, names, sources::Sources};
+use parrel_sdk::{Context, Plan, Problem, Resource, names};
 use serde_json::{Value, json};
 
 use super::{releases::Ingress, spec::Spec};
@@ -15,8 +15,8 @@ const NOTE: &str = "istio";
 pub fn add(
     plan: &mut Plan,
     resource: &Resource<Spec>,
-    sources: &Sources,
-    context: &Context,
+    releases: &istio::Releases,
+    context: &mut Context,
 ) -> Result<bool, Problem> {
     let asked = is_asked_for(resource)?;
     if asked == Some(false) || !resource.spec.ingresses().contains(&Ingress::Istio) {
@@ -24,7 +24,7 @@ pub fn add(
     }
     let spec = match context.noted(NOTE) {
         Some(spec) => Some(spec.clone()),
-        None => new_spec(asked.is_some(), sources, context)?,
+        None => new_spec(asked.is_some(), resource, releases, context)?,
     };
     let Some(spec) = spec else { return Ok(false) };
     plan.add_json(json!({"apiVersion": istio::API_VERSION, "kind": "Istio", "metadata": {"name": resource.name}, "spec": spec}))?;
@@ -40,13 +40,18 @@ pub fn is_asked_for(resource: &Resource<Spec>) -> Result<Option<bool>, Problem> 
     })
 }
 
-fn new_spec(is_asked: bool, sources: &Sources, context: &Context) -> Result<Option<Value>, Problem> {
+fn new_spec(
+    is_asked: bool,
+    resource: &Resource<Spec>,
+    releases: &istio::Releases,
+    context: &mut Context,
+) -> Result<Option<Value>, Problem> {
     let is_openshift = context.serves("route.openshift.io/v1", "Route")?
         || context.serves("security.openshift.io/v1", "SecurityContextConstraints")?;
     if !(is_asked || is_openshift) || !context.requires(istio::API_VERSION, "Istio")? || has_istio(context)? {
         return Ok(None);
     }
-    let Some(version) = istio::newest_release(sources) else {
+    let Some(version) = istio::newest_release(releases, resource, context)? else {
         return Err(Problem::new(
             "SourceMissing",
             "Serving needs Istio, and the mirror has no release of it",

@@ -1,6 +1,7 @@
 //! `KnativeServing`: a release of Knative Serving, rewritten from the spec, in the resource's own namespace.
 
 mod dependencies;
+mod kubernetes;
 mod manifests;
 mod mesh;
 mod releases;
@@ -21,12 +22,12 @@ use parrel_sdk::{
     status::Condition,
 };
 use releases::{Ingress, Releases};
-use serde_json::Value;
+use serde_json::{Value, json};
 use spec::Spec;
 
 use crate::{
-    Settings,
-    versions::{NOT_ELIGIBLE, Position, Version, list},
+    Settings, istio,
+    versions::{Known, Minor, NOT_ELIGIBLE, Position, Version, list},
 };
 
 const MULTICLUSTER: &str = "MulticlusterDisabled";
@@ -36,9 +37,12 @@ const ATTEMPTED: &str = "version";
 const FOUND: &str = "found";
 const INHERITED: &str = "inherited";
 const MANIFESTS: &str = "manifests";
+/// A note: the version of each ingress.
+const INGRESSES: &str = "ingresses";
 
 pub struct KnativeServing {
     releases: Releases,
+    istio: istio::Releases,
     kubernetes_min_version: Option<String>,
 }
 
@@ -46,25 +50,48 @@ impl KnativeServing {
     pub fn new(settings: &Settings, sources: Arc<Sources>) -> Self {
         let base = settings.knative_releases.clone().unwrap_or_else(|| releases::OFFICIAL.into());
         Self {
+            istio: istio::Releases::new(settings, sources.clone()),
             releases: Releases { sources, base },
             kubernetes_min_version: settings.kubernetes_min_version.clone(),
         }
     }
 
-    /// The versions still to install. Each has been loaded once, so that a walk that cannot end does not begin.
-    fn way(&self, spec: &Spec, position: &Position) -> Result<(Vec<Version>, Chosen), Problem> {
+    /// Where no version is named, the newest that is sure to run on the cluster.
+    fn target(
+        &self,
+        spec: &Spec,
+        position: &Position,
+        known: &Known,
+        cluster: Option<Minor>,
+    ) -> Result<Version, Problem> {
         let asked = spec.version.trim();
-        let target = match Version::parse(asked) {
-            _ if spec.manifests.is_empty() => position.target(asked, &self.releases.known())?,
-            Some(as_written) => as_written,
-            None => {
-                return Err(Problem::invalid(
-                    "spec.version",
-                    "with spec.manifests, it must be their version, such as 1.23.0",
-                ));
+        match (Version::parse(asked), cluster.filter(|_| self.kubernetes_min_version.is_none())) {
+            (Some(as_written), _) if !spec.manifests.is_empty() => Ok(as_written),
+            (None, _) if !spec.manifests.is_empty() => Err(Problem::invalid(
+                "spec.version",
+                "with spec.manifests, it must be their version, such as 1.23.0",
+            )),
+            (None, Some(cluster)) => {
+                let mut fitting = known.clone();
+                fitting.versions.retain(|version| kubernetes::surely_fits(version.minor, cluster));
+                // If none is, the refusal of the oldest says what it would take.
+                position.target(asked, &fitting).or_else(|none| known.versions.first().cloned().ok_or(none))
             }
-        };
-        let way = position.way(target.clone(), |minor| minor.newest_among(&self.releases.known()))?;
+            _ => position.target(asked, known),
+        }
+    }
+
+    /// The versions still to install. Each has been loaded once, so that a walk that cannot end does not begin.
+    fn way(
+        &self,
+        resource: &Resource<Spec>,
+        position: &Position,
+        context: &mut Context,
+    ) -> Result<(Vec<Version>, Chosen), Problem> {
+        let spec = &resource.spec;
+        let known = self.releases.known(position.needs_releases(spec.version.trim()), resource, context)?;
+        let target = self.target(spec, position, &known, Minor::of_kubernetes(context)?)?;
+        let way = position.way(target.clone(), &known)?;
         let on_the_way =
             |cause: &str| format!("the way to {target} is {}, and {cause}", list(&way, ", then "));
         if way.len() > 1
@@ -76,12 +103,18 @@ impl KnativeServing {
             ));
             return Err(Problem::new(NOT_ELIGIBLE, cause));
         }
-        let load = |version: &Version| {
-            let chosen = manifests::choose(&self.releases, spec, version, &target);
+        let mut load = |version: &Version| {
+            let version_of = |ingress| {
+                let in_use =
+                    ingress_in_use(ingress, context).filter(|_| position.attempted.as_ref() == Some(version));
+                self.releases.version_of(ingress, version, in_use, resource, context)
+            };
+            let chosen = manifests::choose(&self.releases, spec, version, &target, version_of);
             chosen.map_err(|problem| if way.len() > 1 { problem.reworded(on_the_way) } else { problem })
         };
         way[1..].iter().try_for_each(|later| load(later).map(drop))?;
-        let chosen = load(&way[0])?;
+        let mut chosen = load(&way[0])?;
+        chosen.warnings.extend(known.warning);
         Ok((way, chosen))
     }
 }
@@ -122,10 +155,11 @@ impl Kind for KnativeServing {
     fn plan(&self, resource: &Resource<Spec>, context: &mut Context) -> Result<Plan, Problem> {
         let spec = &resource.spec;
         let (position, is_inherited) = position(resource, context)?;
-        let (way, Chosen { mut objects, locations, warnings }) = self.way(spec, &position)?;
+        let (way, Chosen { mut objects, locations, mut warnings, ingresses: versions }) =
+            self.way(resource, &position, context)?;
         let version = &way[0];
         let (mut plan, mut ingresses) = (Plan::new(), spec.ingresses());
-        if mesh::add(&mut plan, resource, &self.releases.sources, context)?
+        if mesh::add(&mut plan, resource, &self.istio, context)?
             && dependencies::check(&[Ingress::Istio], &objects, context).is_err()
         {
             ingresses.retain(|ingress| *ingress != Ingress::Istio);
@@ -135,6 +169,12 @@ impl Kind for KnativeServing {
         dependencies::check(&ingresses, &objects, context)?;
         let rewritten = rewrite::rewrite(objects, resource, version, self.kubernetes_min_version.as_deref())?;
 
+        if let Some(cluster) = Minor::of_kubernetes(context)? {
+            // What already runs has proved that it can.
+            for step in way.iter().filter(|step| position.start().is_none_or(|it| it.minor < step.minor)) {
+                warnings.extend(kubernetes::check(step, cluster, &rewritten.objects)?);
+            }
+        }
         if way.len() > 1 && rewritten.is_pinned {
             let cure =
                 format!("use {PLACEHOLDER} in it, leave out the default's tag, or take the steps yourself");
@@ -154,11 +194,14 @@ impl Kind for KnativeServing {
         }
         plan.then();
         plan.extend(jobs);
+        // A Job's name has the version in it, as it had under the Knative operator. Its Pods need no host name.
+        plan.expect_warning("a DNS label is recommended");
         warnings.into_iter().chain(rewritten.warnings).for_each(|warning| plan.warn(warning));
 
         plan.set_version(&version.to_string());
         plan.note(ATTEMPTED, version.to_string());
         plan.note(MANIFESTS, locations);
+        plan.note(INGRESSES, json!(versions));
         plan.note(FOUND, position.found.as_ref().map(Version::to_string));
         plan.note(INHERITED, is_inherited);
         if way.len() > 1 {
@@ -209,6 +252,14 @@ fn position(resource: &Resource<Spec>, context: &Context) -> Result<(Position, b
     }
     let is_ours = |owner: &Value| owner["kind"] == "KnativeServing" && owner["name"] == resource.name;
     Ok((position, items(&controller.body()["metadata"]["ownerReferences"]).iter().any(is_ours)))
+}
+
+/// A record that notes none is of a time when each was at the table's patch, or at 0.
+fn ingress_in_use(ingress: Ingress, context: &Context) -> Option<Version> {
+    match context.noted(INGRESSES) {
+        Some(noted) => Version::parse(noted[ingress.name()].as_str()?),
+        None => Some(Version::new(Minor(0, 0), 0)),
+    }
 }
 
 fn allow_adoption(plan: &mut Plan, object: &Object, resource: &Resource<Spec>, is_inherited: bool) {

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use parrel_sdk::{
-    Problem,
+    Context, Problem, Resource,
     manifest::Object,
-    sources::{self, Address, Depth, Sources},
+    sources::{self, Address, Depth, Listing, Sources},
 };
 
-use crate::versions::{Minor, NOT_ELIGIBLE, Version};
+use super::spec::Spec;
+use crate::versions::{Known, Minor, NOT_ELIGIBLE, Version};
 
 pub const OFFICIAL: &str = "https://knative-releases.storage.googleapis.com";
 
-/// The newest known patch of each minor: of Serving, then of each `Ingress` in order.
+/// The patch of each minor that Parrel is tested with: of Serving, then of each `Ingress` in order.
 const CATALOGUE: [(Minor, u32, [u32; 4]); 4] = [
     (Minor(1, 20), 3, [4, 4, 1, 1]),
     (Minor(1, 21), 3, [4, 5, 1, 1]),
@@ -21,7 +22,7 @@ const CATALOGUE: [(Minor, u32, [u32; 4]); 4] = [
 ];
 const SERVING_FILES: [&str; 4] =
     ["serving-crds.yaml", "serving-core.yaml", "serving-hpa.yaml", "serving-post-install-jobs.yaml"];
-/// It goes with every minor in the catalogue.
+/// Its last release, which goes with every minor from the first in the catalogue on.
 const GUARD: (Minor, u32) = (Minor(0, 6), 1);
 const GUARD_FILES: [&str; 5] = [
     "gate-account.yaml",
@@ -63,42 +64,67 @@ pub struct Releases {
 }
 
 impl Releases {
-    /// With a mirror, nothing else can be had.
-    pub fn known(&self) -> Vec<Version> {
-        if self.sources.mirror.is_empty() {
-            return CATALOGUE.iter().map(|(minor, patch, _)| Version::new(*minor, *patch)).collect();
+    /// The source is asked only if `is_needed`. With a mirror, nothing else can be had.
+    pub fn known(
+        &self,
+        is_needed: bool,
+        resource: &Resource<Spec>,
+        context: &mut Context,
+    ) -> Result<Known, Problem> {
+        let table = Known::some(CATALOGUE.map(|(minor, patch, _)| (minor, patch)));
+        if !self.sources.mirror.is_empty() {
+            return Ok(Known::all(&self.sources.mirror.names("knative/knative-serving")));
         }
-        let mut known: Vec<_> = self
-            .sources
-            .mirror
-            .names("knative/knative-serving")
-            .iter()
-            .filter_map(|name| Version::parse(name))
-            .collect();
-        known.sort();
-        known
+        if is_needed { self.listed("serving", table, resource, context) } else { Ok(table) }
+    }
+
+    /// The release of an ingress that goes with one of Serving. It has patches of its own, and takes a newer one only
+    /// when Serving's version changes, so `in_use` is what runs with this very version.
+    pub fn version_of(
+        &self,
+        ingress: Ingress,
+        serving: &Version,
+        in_use: Option<Version>,
+        resource: &Resource<Spec>,
+        context: &mut Context,
+    ) -> Result<Version, Problem> {
+        let row = CATALOGUE.iter().find(|(minor, ..)| *minor == serving.minor);
+        let tested = Version::new(serving.minor, row.map_or(0, |(.., patches)| patches[ingress as usize]));
+        let is_in_table = row.is_some_and(|(_, patch, _)| serving.patch <= Some(*patch));
+        if in_use.is_some() || is_in_table || !self.sources.mirror.is_empty() {
+            return Ok(in_use.into_iter().fold(tested, Version::max));
+        }
+        let listed = self.listed(&format!("net-{}", ingress.name()), Known::default(), resource, context)?;
+        Ok(listed.newest_of(serving.minor).max(tested))
+    }
+
+    fn listed(
+        &self,
+        project: &str,
+        table: Known,
+        resource: &Resource<Spec>,
+        context: &mut Context,
+    ) -> Result<Known, Problem> {
+        let listing = Listing::Bucket { url: &self.base, prefix: &format!("{project}/previous/") };
+        table.or_listed(listing, &self.sources, resource, context)
     }
 
     pub fn serving(&self, version: &Version) -> Result<Loaded, Problem> {
         self.load(&format!("knative-serving/{version}"), "serving", version, &SERVING_FILES)
     }
 
-    pub fn ingress(&self, ingress: Ingress, minor: Minor) -> Result<Loaded, Problem> {
-        let patch = CATALOGUE
-            .iter()
-            .find(|(known, ..)| *known == minor)
-            .map_or(0, |(.., patches)| patches[ingress as usize]);
+    pub fn ingress(&self, ingress: Ingress, version: &Version) -> Result<Loaded, Problem> {
         let name = ingress.name();
         self.load(
-            &format!("ingress/{minor}/{name}"),
+            &format!("ingress/{}/{name}", version.minor),
             &format!("net-{name}"),
-            &Version::new(minor, patch),
+            version,
             &[&ingress.file()],
         )
     }
 
     pub fn guard(&self, minor: Minor) -> Result<Loaded, Problem> {
-        if !CATALOGUE.iter().any(|(known, ..)| *known == minor) {
+        if minor < CATALOGUE[0].0 {
             let cause = format!(
                 "spec.security.securityGuard: no release of it is known to work with Serving {minor}"
             );

@@ -17,7 +17,8 @@ use crate::{
 
 const PODINFO_REPOSITORY: &str = "ghcr.io/stefanprodan/podinfo";
 const PODINFO_TAG: &str = "6.14.1";
-const REDIS_IMAGE: &str = "docker.io/library/redis:7.4.2-alpine";
+const REDIS_REPOSITORY: &str = "docker.io/library/redis";
+const REDIS_TAG: &str = "7.4.12-alpine";
 const REDIS_PORT: u16 = 6379;
 /// A selector cannot change, so taking over the original operator's Deployments means keeping its label.
 const NAME_LABEL: &str = "app.kubernetes.io/name";
@@ -48,7 +49,8 @@ impl Kind for MyAppResource {
         if spec.replica_count.is_some_and(i32::is_negative) {
             return Err(Problem::invalid("spec.replicaCount", "must not be negative"));
         }
-        image(&spec.image.clone().unwrap_or_default())?;
+        podinfo_image(spec)?;
+        redis.map(redis_image).transpose()?;
         resources("spec.resources", spec.resources.as_ref())?;
         resources("spec.redis.resources", redis.and_then(|it| it.resources.as_ref())).map(drop)
     }
@@ -93,7 +95,7 @@ fn podinfo(resource: &Resource<Spec>, has_redis: bool, context: &Context) -> Res
         variables.iter().filter_map(|(name, value)| Some(literal_variable(name, given(*value)?))).collect();
     let container = json!({
         "name": "podinfo",
-        "image": image(&spec.image.clone().unwrap_or_default())?,
+        "image": podinfo_image(spec)?,
         "command": ["./podinfo", "--port=9898", "--port-metrics=9797", "--grpc-port=9999"],
         "ports": [
             {"name": "http", "containerPort": 9898},
@@ -113,7 +115,7 @@ fn podinfo(resource: &Resource<Spec>, has_redis: bool, context: &Context) -> Res
 fn redis_deployment(name: &str, redis: &Redis, context: &Context) -> Result<Value, Problem> {
     let container = json!({
         "name": "redis",
-        "image": REDIS_IMAGE,
+        "image": redis_image(redis)?,
         "args": ["--save", "", "--appendonly", "no"],
         "ports": [{"name": "redis", "containerPort": REDIS_PORT}],
         "livenessProbe": {"tcpSocket": {"port": "redis"}},
@@ -176,16 +178,24 @@ fn redis_policy(name: &str) -> Value {
     })
 }
 
+fn podinfo_image(spec: &Spec) -> Result<String, Problem> {
+    image("spec.image", spec.image.as_ref(), PODINFO_REPOSITORY, PODINFO_TAG)
+}
+
+fn redis_image(redis: &Redis) -> Result<String, Problem> {
+    image("spec.redis.image", redis.image.as_ref(), REDIS_REPOSITORY, REDIS_TAG)
+}
+
 /// The API server takes any text as an image, so a slip here would otherwise show only in a Pod that cannot start.
-fn image(image: &Image) -> Result<String, Problem> {
-    let repository = given(image.repository.as_deref()).unwrap_or(PODINFO_REPOSITORY);
-    let tag = given(image.tag.as_deref()).unwrap_or(PODINFO_TAG);
+fn image(field: &str, image: Option<&Image>, repository: &str, tag: &str) -> Result<String, Problem> {
+    let repository = given(image.and_then(|it| it.repository.as_deref())).unwrap_or(repository);
+    let tag = given(image.and_then(|it| it.tag.as_deref())).unwrap_or(tag);
     let made_of =
         |text: &str, others: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c));
     let has_tag = repository.rsplit('/').next().is_some_and(|last| last.contains(':'));
     if !made_of(repository, "._-/:[]") || has_tag {
         return Err(Problem::invalid(
-            "spec.image.repository",
+            &format!("{field}.repository"),
             format!("{repository:?} is not an image name without a tag"),
         ));
     }
@@ -196,7 +206,7 @@ fn image(image: &Image) -> Result<String, Problem> {
     };
     if !made_of(name, "._-") || name.starts_with(['.', '-']) || name.len() > 128 || !made_of(digest, ":") {
         return Err(Problem::invalid(
-            "spec.image.tag",
+            &format!("{field}.tag"),
             format!("{tag:?} is not a tag of letters, digits, '.', '_' and '-'"),
         ));
     }

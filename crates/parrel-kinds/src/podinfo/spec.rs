@@ -12,7 +12,7 @@ pub struct Spec {
     /// How many podinfo Pods to run. The default is 1.
     #[schemars(range(min = 0))]
     pub replica_count: Option<i32>,
-    /// The podinfo image.
+    /// The podinfo image. The default is `ghcr.io/stefanprodan/podinfo` with the tag `6.14.1`.
     pub image: Option<Image>,
     /// The look of podinfo's page.
     pub ui: Option<Ui>,
@@ -22,11 +22,11 @@ pub struct Spec {
     pub redis: Option<Redis>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Image {
-    /// The default is `ghcr.io/stefanprodan/podinfo`.
+    /// The image's name, with no tag.
     pub repository: Option<String>,
-    /// A tag, a digest such as `sha256:...`, or `tag@digest`. The default is `6.14.1`.
+    /// A tag, a digest such as `sha256:...`, or `tag@digest`.
     pub tag: Option<String>,
 }
 
@@ -52,6 +52,8 @@ pub struct Resources {
 pub struct Redis {
     /// Whether to run Redis. It is always one server, and only podinfo's Pods may connect to it.
     pub enabled: bool,
+    /// The Redis image. The default is `docker.io/library/redis` with the tag `7.4.12-alpine`.
+    pub image: Option<Image>,
     /// What the Redis Pod asks for and may use.
     pub resources: Option<Resources>,
 }

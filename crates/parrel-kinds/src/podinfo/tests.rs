@@ -50,6 +50,21 @@ fn a_message_stays_text() {
 }
 
 #[test]
+fn redis_has_an_image_of_its_own() {
+    for (given, image) in [
+        ("null", "docker.io/library/redis:7.4.12-alpine"),
+        ("{tag: '8.2'}", "docker.io/library/redis:8.2"),
+        ("{repository: example.com/redis}", "example.com/redis:7.4.12-alpine"),
+    ] {
+        let rendered = render("app", &format!("spec: {{redis: {{enabled: true, image: {given}}}}}")).unwrap();
+        assert_eq!(
+            find(&rendered, "Deployment", "app-redis")["spec"]["template"]["spec"]["containers"][0]["image"],
+            image
+        );
+    }
+}
+
+#[test]
 fn an_image_may_be_pinned_by_digest() {
     let image = |image: &str| container(&format!("spec: {{image: {image}}}"))["image"].clone();
     assert_eq!(image("{repository: 'localhost:5000/a', tag: 'sha256:ab'}"), "localhost:5000/a@sha256:ab");
@@ -74,6 +89,7 @@ fn a_wrong_spec_names_the_field() {
         ("app", "spec: {replicas: 1}", "spec.replicas: unknown field"),
         ("app", "spec: {image: {tag: 6.5}}", "spec.image.tag: expected a string"),
         ("app", "spec: {image: {tag: 'a b'}}", "spec.image.tag: "),
+        ("app", "spec: {redis: {enabled: true, image: {tag: 'a b'}}}", "spec.redis.image.tag: "),
         ("app", "spec: {image: {repository: 'podinfo:6'}}", "spec.image.repository: "),
         ("app", "spec: {resources: {memoryLimit: 64MB}}", "spec.resources.memoryLimit: "),
         ("my.app", "", "metadata.name: "),

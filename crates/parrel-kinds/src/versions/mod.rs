@@ -1,10 +1,12 @@
 //! Versions of releases, and the way from one to another.
 
+mod known;
 mod walk;
 
 use std::fmt;
 
-use parrel_sdk::Problem;
+pub use known::Known;
+use parrel_sdk::{Context, Problem};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 pub use walk::{Position, list};
 
@@ -29,6 +31,10 @@ impl Version {
         Self { minor, patch: Some(patch), suffix: String::new() }
     }
 
+    pub fn is_stable(&self) -> bool {
+        self.patch.is_some() && self.suffix.is_empty()
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.strip_prefix('v').unwrap_or(text);
         let (numbers, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
@@ -48,9 +54,14 @@ impl Version {
 }
 
 impl Minor {
-    /// `known` is in order. Every minor begins with a patch 0, so that is the one to pass through where no other is known.
-    pub fn newest_among(self, known: &[Version]) -> Version {
-        known.iter().rfind(|version| version.minor == self).cloned().unwrap_or(Version::new(self, 0))
+    /// The cluster's. Nothing when rendering with no cluster.
+    pub fn of_kubernetes(context: &Context) -> Result<Option<Self>, Problem> {
+        Ok(context.kubernetes_version()?.and_then(|text| Self::of(&text)))
+    }
+
+    /// Of a version with any ending, such as `v1.34.1-eks-113cf36`.
+    pub fn of(text: &str) -> Option<Self> {
+        Version::parse(text.split(['-', '+']).next()?).map(|version| version.minor)
     }
 
     /// Counts minors on one line: Knative's 1.0 came after 0.26.

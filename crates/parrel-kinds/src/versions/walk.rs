@@ -2,7 +2,7 @@
 
 use parrel_sdk::Problem;
 
-use super::{Minor, Version};
+use super::{Known, Version};
 
 /// Where an installation stands.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,11 @@ impl Position {
         self.attempted.as_ref().or(self.reached.as_ref()).or(self.found.as_ref())
     }
 
+    /// The version that is known to work.
+    pub fn start(&self) -> Option<&Version> {
+        self.reached.as_ref().or(self.found.as_ref())
+    }
+
     /// Whether `spec.version` has a form that is understood.
     pub fn check(asked: &str) -> Result<(), Problem> {
         if asked.is_empty() || asked.eq_ignore_ascii_case("latest") || Version::parse(asked).is_some() {
@@ -31,31 +36,45 @@ impl Position {
         ))
     }
 
-    /// `known` is what can be installed without being named in full.
-    pub fn target(&self, asked: &str, known: &[Version]) -> Result<Version, Problem> {
+    /// Whether the way to `asked` depends on which releases there are.
+    pub fn needs_releases(&self, asked: &str) -> bool {
+        match Version::parse(asked).filter(|full| full.patch.is_some()) {
+            Some(full) => {
+                self.start().is_some_and(|it| it.minor.between(full.minor).is_ok_and(|gap| !gap.is_empty()))
+            }
+            None => !asked.is_empty() || self.running().is_none(),
+        }
+    }
+
+    pub fn target(&self, asked: &str, known: &Known) -> Result<Version, Problem> {
         let newest = |fits: &dyn Fn(&Version) -> bool| {
-            known.iter().chain(self.running()).filter(|it| fits(it)).max().cloned()
+            known.versions.iter().chain(self.running()).filter(|it| fits(it)).max().cloned()
         };
         let found = match Version::parse(asked) {
             Some(full) if full.patch.is_some() => Some(full),
-            Some(short) => newest(&|version| version.minor == short.minor),
+            Some(short) => newest(&|version| version.minor == short.minor)
+                .or_else(|| (!known.is_complete).then(|| known.newest_of(short.minor))),
             None if asked.is_empty() => self.running().cloned().or_else(|| newest(&|_| true)),
             None => Self::check(asked).map(|()| newest(&|_| true))?,
         };
         found.ok_or_else(|| {
-            let known = if known.is_empty() { "none".into() } else { list(known, ", ") };
-            Problem::invalid(
-                "spec.version",
-                format!("no release fits {asked:?}; name one in full, or choose from those known: {known}"),
-            )
+            let minors = known.versions.chunk_by(|a, b| a.minor == b.minor).filter_map(<[_]>::last);
+            let newest: Vec<_> = minors.rev().take(5).cloned().collect();
+            let newest = if newest.is_empty() { "none".into() } else { list(&newest, ", ") };
+            // The source may have it later.
+            let cause = format!("no release fits {asked:?}; the newest that the source has are {newest}");
+            Problem::invalid("spec.version", cause).retry_slowly()
         })
     }
 
-    /// The versions still to install, in order, ending with `target`. `release` picks one of a minor.
-    pub fn way(&self, target: Version, release: impl Fn(Minor) -> Version) -> Result<Vec<Version>, Problem> {
-        let Some(start) = self.reached.as_ref().or(self.found.as_ref()) else { return Ok(vec![target]) };
+    /// The versions still to install, in order, ending with `target`.
+    pub fn way(&self, target: Version, known: &Known) -> Result<Vec<Version>, Problem> {
+        let Some(start) = self.start() else { return Ok(vec![target]) };
+        // A step that has begun goes on, whatever has been published or cannot be listed since.
+        let step =
+            |minor| self.attempted.clone().filter(|it| it.minor == minor).unwrap_or(known.newest_of(minor));
         let mut way: Vec<_> =
-            start.minor.between(target.minor)?.into_iter().map(release).chain([target]).collect();
+            start.minor.between(target.minor)?.into_iter().map(step).chain([target]).collect();
         // What was found must be ours and healthy before it is changed. And a step that was begun in the other
         // direction must be undone first, or it would be a jump of two.
         let is_jump = self
@@ -76,15 +95,17 @@ pub fn list(versions: &[Version], separator: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::versions::Minor;
 
     /// `position` is reached, attempted and found.
     fn way(position: [&str; 3], asked: &str) -> Result<String, String> {
         let [reached, attempted, found] = position.map(Version::parse);
-        let known = ["1.20.3", "1.21.3", "1.22.1", "1.23.0"].map(|text| Version::parse(text).unwrap());
+        let known = Known::all(&["1.23.0", "1.20.3", "1.21.3", "1.22.1", "1.22.0"].map(String::from));
         let position = Position { reached, attempted, found };
-        let release =
-            |minor| known.iter().find(|it| it.minor == minor).cloned().unwrap_or(Version::new(minor, 0));
-        let way = position.target(asked, &known).and_then(|target| position.way(target, release));
+        let way_by =
+            |known: &Known| position.target(asked, known).and_then(|target| position.way(target, known));
+        let way = way_by(&known);
+        assert!(position.needs_releases(asked) || way == way_by(&Known::default()), "{position:?} {asked}");
         way.map(|way| list(&way, " ")).map_err(|problem| problem.to_string())
     }
 
@@ -109,6 +130,13 @@ mod tests {
     }
 
     #[test]
+    fn a_minor_that_the_table_lacks_is_tried_at_its_first_patch() {
+        let table = Known::some([(Minor(1, 23), 2)]);
+        let target = |asked| Position::default().target(asked, &table).unwrap().to_string();
+        assert_eq!(["1.23", "1.24", "latest"].map(target), ["1.23.2", "1.24.0", "1.23.2"]);
+    }
+
+    #[test]
     fn nothing_moves_unasked() {
         assert_eq!(way(["1.20.3", "1.20.3", ""], "").unwrap(), "1.20.3");
         assert_eq!(way(["", "1.21.3", ""], "").unwrap(), "1.21.3");
@@ -121,7 +149,7 @@ mod tests {
     fn a_version_that_cannot_be_had_is_refused_with_the_cause() {
         for (asked, cause) in [
             ("1", "is not latest or a version"),
-            ("1.24", "name one in full"),
+            ("1.24", "the newest that the source has are 1.23.0, 1.22.1, 1.21.3, 1.20.3"),
             ("2.0.0", "no way"),
             ("1.230.0", "apart"),
             ("1.2.3-/..", "is not"),

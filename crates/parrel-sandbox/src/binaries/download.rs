@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sha2::{Digest, Sha256};
 
 use super::{API_SERVER, CONTROLLER_MANAGER, ETCD, KUBECTL, Sources};
-use crate::{Error, Result, endpoint, error::with_causes};
+use crate::{Error, Result, error::with_causes};
 
 const KUBERNETES_VERSION: &str = "v1.34.3";
 const ETCD_VERSION: &str = "v3.6.5";
@@ -22,7 +22,7 @@ const MAX_CHECKSUM_BYTES: u64 = 1 << 20;
 
 pub(super) async fn install(sources: &Sources, bin: &Path) -> Result<()> {
     let arch = release_arch()?;
-    endpoint::install_crypto_provider();
+    parrel_net::install_provider();
     let client = reqwest::Client::builder()
         .connect_timeout(Duration::from_secs(30))
         .read_timeout(Duration::from_mins(1))

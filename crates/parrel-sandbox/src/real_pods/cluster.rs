@@ -24,7 +24,7 @@ use super::{
 use crate::{
     Error, NODE_NAME, Options, Result, bootstrap,
     control_plane::{ControlPlane, wait_for},
-    endpoint::{self, Endpoint},
+    endpoint::Endpoint,
     error::tail,
     flags::{self, Network},
     node::{self, Backing},
@@ -45,7 +45,7 @@ pub(super) struct Cluster {
 
 impl Cluster {
     pub async fn start(supplies: &Supplies) -> Result<Self> {
-        endpoint::install_crypto_provider();
+        parrel_net::install_provider();
         let supervisor = Supervisor::within(Path::new(PRIVATE_DIRECTORY))?;
         write_files(supervisor.dir(), &supplies.programs)?;
         // First, so that a bad archive is reported before much has been started.

@@ -80,10 +80,13 @@ fn access(job: &Job, context: &Context) -> Result<Access, Problem> {
     // A file that was made with `echo` ends in a newline.
     let text =
         |key: &str| Some(String::from_utf8_lossy(secret.get(key)?).trim_end_matches(['\r', '\n']).to_owned());
-    let basic = text("username").zip(text("password"));
+    // Some hosts of git take a token only with its owner's name.
+    let password = text("password").or_else(|| text("token").filter(|_| source.git.is_some()));
+    let basic = text("username").zip(password);
     access.credentials = (secret.get(".dockerconfigjson").cloned().map(Credentials::DockerConfig))
         .or(basic.map(|(username, password)| Credentials::Basic { username, password }))
-        .or_else(|| text("token").or_else(|| text("bearerToken")).map(Credentials::Bearer));
+        .or_else(|| text("token").map(Credentials::Token))
+        .or_else(|| text("bearerToken").map(Credentials::Bearer));
     match secret.get("ca.crt") {
         Some(pem) => access.authorities.get_or_insert_default().extend(pem),
         None if access.credentials.is_none() => {

@@ -169,7 +169,7 @@ impl Remotes {
         };
         let (mut state, location) = (self.state.lock(), &wanted.0.0);
         let State { parts, crowd, .. } = &mut *state;
-        parts.retain(|_, part| !matches!(part, Part::Failed(_, when) if when.elapsed() > FAILURE_STANDS));
+        parts.retain(|_, part| !matches!(part, Part::Failed(error, when) if when.elapsed() > FAILURE_STANDS.max(error.wait())));
         if !parts.contains_key(wanted) {
             if !crowd.enter(&asker.tenant) {
                 crowd.wait(&asker.tenant, waiter);

@@ -50,7 +50,8 @@ impl Slot {
     }
 
     pub fn is_in_use(&self, now: SystemTime) -> bool {
-        self.is_running || self.unused_after > Some(now)
+        self.is_running
+            || self.unused_after.max(self.checked.map(|checked| checked + self.wait())) > Some(now)
     }
 
     /// Nothing if never.
@@ -61,7 +62,12 @@ impl Slot {
             _ if location.is_pinned() => return None,
             _ => interval,
         };
-        Some(self.checked.map_or(SystemTime::UNIX_EPOCH, |checked| checked + pause))
+        Some(self.checked.map_or(SystemTime::UNIX_EPOCH, |checked| checked + pause.max(self.wait())))
+    }
+
+    /// How long after the last try the server asked to be left alone.
+    fn wait(&self) -> Duration {
+        self.error.as_ref().map(Error::wait).unwrap_or_default()
     }
 
     pub fn end_try(&mut self, now: SystemTime) {

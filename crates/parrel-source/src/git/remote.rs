@@ -2,11 +2,14 @@
 
 use std::io::{self, Write};
 
+use reqwest::{Url, header::HeaderValue};
+
 use super::packet::{self, DELIMITER, FLUSH, line};
 use crate::{
-    Address, Error, Fault,
+    Address, Credentials, Error, Fault,
     digest::is_hex,
     http::{Reply, Request},
+    login::Login,
     session::Session,
     stored::Stored,
 };
@@ -23,6 +26,8 @@ pub struct Remote<'a> {
     service: Address,
     /// The server's first answer: capabilities, and in version 0 also the refs.
     greeting: String,
+    /// The one that the server took.
+    authorization: Option<HeaderValue>,
 }
 
 /// What a ref names, and the commit that this leads to. They differ for an annotated tag.
@@ -44,15 +49,23 @@ impl<'a> Remote<'a> {
         let mut address = home.below("info/refs");
         address.url.query_pairs_mut().append_pair("service", "git-upload-pack");
         let request = session.request(home, address, session.http.limits.bytes)?.with("user-agent", AGENT);
-        let (greeting, mut url) = session.http.send(&request.with("git-protocol", "version=2"), |reply| {
-            if !reply
-                .header("content-type")
-                .is_some_and(|kind| kind.starts_with("application/x-git-upload-pack"))
-            {
-                return Err(packet::not_git().into());
+        let mut request = request.with("git-protocol", "version=2");
+        let mut logins = match &session.access.credentials {
+            Some(Credentials::Token(token)) => Login::of_git_token(token, &home.url).into_iter(),
+            _ => Vec::new().into_iter(),
+        };
+        let (greeting, mut url) = loop {
+            if let Some(login) = logins.next() {
+                request.authorization = login.header()?;
             }
-            Ok((text(reply)?, reply.url.clone()))
-        })?;
+            match session.http.send(&request, greeting) {
+                Err(error)
+                    if matches!(error.status(), Some(401 | 403))
+                        && error.fault() == Fault::Refused
+                        && logins.len() > 0 => {}
+                outcome => break outcome?,
+            }
+        };
         if greeting.contains("object-format=sha256") {
             return Err(Error::new(Fault::Invalid, home, "a repository with SHA-256 ids cannot be read"));
         }
@@ -60,7 +73,7 @@ impl<'a> Remote<'a> {
         url.set_path(&path);
         url.set_query(home.url.query().filter(|_| url.origin() == home.url.origin()));
         let service = Address { url, ..home.clone() }.below("git-upload-pack");
-        Ok(Self { session, home, service, greeting })
+        Ok(Self { session, home, service, greeting, authorization: request.authorization })
     }
 
     /// The first of `names` that the server has.
@@ -133,13 +146,24 @@ impl<'a> Remote<'a> {
     }
 
     fn post(&self, body: String, most_bytes: u64) -> Result<Request, Error> {
-        let request = self.session.request(self.home, self.service.clone(), most_bytes)?;
+        let mut request = self.session.request(self.home, self.service.clone(), most_bytes)?;
+        if request.authorization.is_some() && self.service.url.origin() == self.home.url.origin() {
+            request.authorization.clone_from(&self.authorization);
+        }
         let request = request
             .posting("application/x-git-upload-pack-request", body.into_bytes())
             .with("accept", "application/x-git-upload-pack-result")
             .with("user-agent", AGENT);
         Ok(if self.is_version_2() { request.with("git-protocol", "version=2") } else { request })
     }
+}
+
+/// With the URL that gave it.
+fn greeting(reply: &mut Reply) -> io::Result<(String, Url)> {
+    if !reply.header("content-type").is_some_and(|kind| kind.starts_with("application/x-git-upload-pack")) {
+        return Err(packet::not_git().into());
+    }
+    Ok((text(reply)?, reply.url.clone()))
 }
 
 fn text(reply: &mut Reply) -> io::Result<String> {

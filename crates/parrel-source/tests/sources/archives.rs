@@ -1,12 +1,12 @@
 //! Unpacking.
 
-use std::io::Write;
+use std::{io::Write, process::Command};
 
 use flate2::{Compression, write::GzEncoder};
 use parrel_source::{Content, Fault, Fetcher, File, Limits};
 use tar::{EntryType, Header};
 
-use crate::client::assert_error;
+use crate::{client::assert_error, servers::run};
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -67,13 +67,40 @@ fn an_entry_that_leads_out_is_refused_by_name() {
         ("../marker", EntryType::Regular, "leads out"),
         ("a/../../marker", EntryType::Regular, "leads out"),
         ("/marker", EntryType::Regular, "leads out"),
-        ("soft", EntryType::Symlink, "is a link"),
-        ("hard", EntryType::Link, "is a link"),
-        ("pipe", EntryType::Fifo, "is not a plain file"),
+        ("odd", EntryType::new(b'M'), "is not a plain file"),
     ] {
         let archive = content(gzip(&[entry("fine", ""), header(name, kind, 0)].concat()));
         assert_error(archive.files(), Fault::Invalid, &format!("package.tgz: the entry \"{name}\" {cause}"));
     }
+}
+
+#[test]
+fn links_are_followed_inside_an_archive_and_else_left_out() {
+    let directory = tempfile::tempdir().unwrap();
+    let script = "echo secret >outside; mkdir -p in/base/deep in/app; cd in; echo a >base/a.yaml; echo b >base/deep/b.yaml
+        ln -s ../base/a.yaml app/file; ln -s file app/chain; ln -s ../base/deep app/directory; ln base/a.yaml app/hard
+        ln -s directory/../a.yaml app/through; ln -s .. app/up; ln -s loop app/loop; ln -s absent app/dangling
+        ln -s ../../outside app/out; ln -s \"$PWD/../outside\" app/absolute; mkfifo app/pipe; tar -czf ../a.tgz .";
+    run(Command::new("sh").args(["-ec", script]).current_dir(&directory));
+    let archive = content(std::fs::read(directory.path().join("a.tgz")).unwrap());
+    let tree = archive.tree().unwrap();
+    let mut files = tree.read(&tree.files_below("app").unwrap()).unwrap();
+    files.sort_by_key(|file| file.name.clone());
+    let names: Vec<_> = files.iter().map(|file| file.name.as_str()).collect();
+    assert_eq!(names, ["app/chain", "app/directory/b.yaml", "app/file", "app/hard", "app/through"]);
+    for file in &files {
+        assert_eq!(
+            file.bytes,
+            std::fs::read(directory.path().join("in").join(&file.name)).unwrap(),
+            "{}",
+            file.name
+        );
+    }
+    assert_eq!(tree.files_below("app/up/base/deep").unwrap()[0].path, "app/up/base/deep/b.yaml");
+    assert_eq!(
+        ["app/out", "app/absolute", "app/loop"].map(|path| tree.find(path).unwrap()),
+        [None, None, None]
+    );
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod downloads;
 mod files;
 mod git;
 mod guard;
+mod hosts;
 mod http;
 mod mirror;
 mod process;

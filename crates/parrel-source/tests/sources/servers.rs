@@ -86,14 +86,26 @@ pub struct Authority {
 }
 
 impl Authority {
-    #[allow(deprecated, reason = "it takes the one provider that is built in")]
     pub fn new() -> Self {
-        let mut parameters = CertificateParams::default();
+        Self::with_server(false)
+    }
+
+    /// The server's certificate is the CA's own, as `openssl req -x509` makes it.
+    pub fn self_signed() -> Self {
+        Self::with_server(true)
+    }
+
+    #[allow(deprecated, reason = "it takes the one provider that is built in")]
+    fn with_server(is_authority: bool) -> Self {
+        let named =
+            || CertificateParams::new(["127.0.0.1", "localhost", PROXIED_HOST].map(String::from)).unwrap();
+        let mut parameters = named();
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         parameters.distinguished_name.push(DnType::CommonName, "test authority");
         let issuer = CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap();
-        let (names, key) = (["127.0.0.1", "localhost", PROXIED_HOST], KeyPair::generate().unwrap());
-        let leaf = CertificateParams::new(names.map(String::from)).unwrap().signed_by(&key, &issuer).unwrap();
+        let own_key = KeyPair::generate().unwrap();
+        let signed = named().signed_by(&own_key, &issuer).unwrap();
+        let (leaf, key) = if is_authority { (issuer.as_ref(), issuer.key()) } else { (&signed, &own_key) };
         let server = ServerConfig::builder()
             .with_no_client_auth()
             .with_single_cert(vec![leaf.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()));
@@ -470,6 +482,11 @@ impl Registry {
 
     /// Signs `image`, such as `charts/app:1.0.0`, by the real cosign with a new key, and gives the public key.
     pub fn sign(&self, image: &str, layout: SignatureLayout) -> Option<Vec<u8>> {
+        self.sign_with(None, image, layout)
+    }
+
+    /// As [`Self::sign`], with a key that `openssl genpkey` makes from these arguments.
+    pub fn sign_with(&self, key: Option<&str>, image: &str, layout: SignatureLayout) -> Option<Vec<u8>> {
         let (program, home) = (named_by("PARREL_TEST_COSIGN")?, tempfile::tempdir().unwrap());
         let nowhere = Listener::start(|_| Ok(()));
         let nowhere_url = format!("http://127.0.0.1:{}", nowhere.port);
@@ -480,7 +497,15 @@ impl Registry {
             command.env("COSIGN_PASSWORD", "");
             command
         };
-        run(cosign().arg("generate-key-pair"));
+        if let Some(key) = key {
+            run(Command::new("openssl")
+                .args(["genpkey", "-out", "own.pem"])
+                .args(key.split(' '))
+                .current_dir(&home));
+            run(cosign().args(["import-key-pair", "--key", "own.pem", "--output-key-prefix", "cosign"]));
+        } else {
+            run(cosign().arg("generate-key-pair"));
+        }
         run(cosign()
             .args([
                 "sign",

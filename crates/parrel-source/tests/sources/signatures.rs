@@ -72,6 +72,31 @@ fn a_bundle_is_found_through_the_referrers_api() {
 }
 
 #[test]
+fn every_kind_of_key_that_cosign_imports_is_taken_in_both_layouts() {
+    let keys = [
+        "-algorithm ed25519",
+        "-algorithm EC -pkeyopt ec_paramgen_curve:P-384",
+        "-algorithm EC -pkeyopt ec_paramgen_curve:P-521",
+        "-algorithm RSA",
+    ];
+    let mut client = Client::with_password();
+    let Some(registry) = filled(&client, &["1.0.0", "2.0.0"]) else { return };
+    for key in keys {
+        for (version, layout) in [("1.0.0", SignatureLayout::Tag), ("2.0.0", SignatureLayout::Bundle)] {
+            let Some(public) = registry.sign_with(Some(key), &format!("charts/app:{version}"), layout) else {
+                return;
+            };
+            client.access.public_key = Some(public);
+            let fetched = client.fetcher().fetch(&app(&registry.host, version), &client.access);
+            assert_eq!(fetched.map(|it| it.revision), Ok(version.into()), "{key}");
+        }
+    }
+    client.access.public_key =
+        Some(KeyPair::generate_for(&PKCS_ED25519).unwrap().public_key_pem().into_bytes());
+    client.fails(&app(&registry.host, "2.0.0"), Fault::Refused, "by the public key and for this digest");
+}
+
+#[test]
 fn other_kinds_of_key_are_taken() {
     let mut client = Client::with_password();
     let Some(registry) = Registry::start(&client.authority) else { return };

@@ -6,8 +6,10 @@ use anyhow::{Context, anyhow, bail};
 use futures::StreamExt;
 use kube::{
     Api, Client,
-    api::{DynamicObject, GroupVersionKind, Patch, PatchParams},
+    api::{DynamicObject, Patch, PatchParams},
+    core::GroupVersion,
     discovery::{self, Scope},
+    error::DiscoveryError,
     runtime::{WatchStreamExt, watcher},
 };
 use parrel_engine::{AnyKind, Options, inspect::Inspector, status::Status};
@@ -62,7 +64,7 @@ pub struct Resource {
 pub fn explain(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(refusal) => anyhow!("{}", refusal.message),
-        error => anyhow!("no answer from the API server: {}", anyhow::Error::from(error).root_cause()),
+        error => anyhow!("no answer from the API server: {}", parrel_net::explain(&error)),
     }
 }
 
@@ -120,9 +122,13 @@ impl Cluster {
     /// Where an object belongs.
     pub async fn api_of(&self, object: &Object) -> kube::Result<Api<DynamicObject>> {
         let (group, version) = split_api_version(object.api_version());
-        let (of_type, about) =
-            discovery::pinned_kind(&self.client, &GroupVersionKind::gvk(group, version, object.kind()))
-                .await?;
+        let served = discovery::pinned_group(&self.client, &GroupVersion::gv(group, version)).await?;
+        // Of several resources of one kind, the objects are in the one that allows most.
+        let of_kind =
+            served.versioned_resources(version).into_iter().filter(|(it, _)| it.kind == object.kind());
+        let (of_type, about) = of_kind
+            .max_by_key(|(_, about)| about.operations.len())
+            .ok_or_else(|| kube::Error::Discovery(DiscoveryError::MissingKind(object.kind().into())))?;
         Ok(match about.scope {
             Scope::Cluster => Api::all_with(self.client.clone(), &of_type),
             Scope::Namespaced => Api::namespaced_with(

@@ -123,6 +123,7 @@ impl Command {
 }
 
 pub fn main(program: &Program) -> ExitCode {
+    parrel_net::use_built_in_name_services();
     let Cli { project, render_memory, command } = Cli::parse();
     if let Some(mebibytes) = render_memory {
         parrel_memory::set_limit_of_a_render(usize::from(mebibytes.get()) << 20);
@@ -188,12 +189,7 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
 
 /// One thread does all the waiting; plans are made on others.
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    // It fails only if a provider is already installed.
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum algorithms, but the alternative is a large C build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    parrel_net::install_provider();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
     // A plan that is still being made must not keep the process alive.

@@ -6,7 +6,8 @@ use serde_json::json;
 use crate::{
     charts::{chart, serving, submit_with},
     fixtures::{archive, config_map, deployment, widget, widget_crd},
-    harness::{Ref, Test, assert_has, message, uid},
+    harness::{Ref, Test, assert_has, eventually, expect_eq, message, run, uid},
+    servers::{Authority, Message, Server},
 };
 
 const SIZE: &str = "size: {type: integer}";
@@ -245,4 +246,43 @@ async fn an_upgrade_leaves_a_version_or_a_kind_that_is_no_longer_served() {
     test.delete(&crd).await;
     test.until_gone(&crd).await;
     test.uninstall(&test.install(&config_map("a", "1")).await).await;
+}
+
+/// An aggregated server that lists its resources as OpenShift's does, and stores nothing.
+#[tokio::test(flavor = "multi_thread")]
+async fn of_two_resources_of_one_kind_an_object_goes_to_the_one_that_stores_it() {
+    let resource = |name, verbs: &[&str]| json!({"name": name, "singularName": "", "namespaced": true, "kind": "Template", "verbs": verbs});
+    let all = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
+    let resources = [resource("processedtemplates", &["create"]), resource("templates", &all)];
+    let listed = json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": "template.openshift.io/v1", "resources": resources});
+    let server = Server::start(&Authority::new(), move |request| match request.path() {
+        "/apis/template.openshift.io/v1" => {
+            Message::ok(listed.to_string()).with("content-type", "application/json")
+        }
+        _ => Message::response(404),
+    });
+    let test = Test::alone(Options::default()).await.only("clusteraddon").started().await;
+    let port = server.host.rsplit(':').next().unwrap();
+    test.create(&format!(
+        "{{apiVersion: v1, kind: Service, metadata: {{name: api}}, spec: {{type: ExternalName, externalName: localhost}}}}\n---\n\
+         {{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {{name: v1.template.openshift.io}},
+          spec: {{group: template.openshift.io, version: v1, groupPriorityMinimum: 100, versionPriority: 1,
+                 insecureSkipTLSVerify: true, service: {{name: api, namespace: $NS, port: {port}}}}}}}"
+    ))
+    .await;
+    let template = |name| {
+        format!("{{apiVersion: template.openshift.io/v1, kind: Template, metadata: {{name: {name}}}}}")
+    };
+    test.addon(&template("by-operator")).await;
+    let mut paths = Vec::new();
+    eventually(async || {
+        drop(run(&mut test.cli(&["apply", "-f", "-"]), &template("by-command")));
+        paths.extend(server.take_requests().iter().map(|request| request.path().to_owned()));
+        expect_eq(
+            &["/by-operator", "/by-command"].map(|name| paths.iter().any(|it| it.ends_with(name))),
+            &[true; 2],
+        )
+    })
+    .await;
+    assert!(paths.iter().all(|path| !path.contains("processedtemplates")), "{paths:?}");
 }

@@ -22,7 +22,9 @@ use crate::{
 #[tokio::test]
 async fn the_samples_apply_with_kubectl_and_the_operator_does_what_render_shows() {
     let mut test = Test::alone(Options::default().without_admission_webhooks()).await;
-    test.kubectl(&["apply", "-k", "config/crd"]);
+    test.kubectl(&["apply", "-f", "config/crd/bases"]);
+    let again = test.kubectl(&["apply", "-k", "config/crd"]);
+    assert!(!again.contains("created"), "{again}");
     test.restart().await;
     assert!(
         !test.user.writes().await.unwrap().iter().any(|write| write.resource == "customresourcedefinitions")

@@ -59,7 +59,7 @@ async fn the_servers_warnings_become_one_event_that_holds_no_secret() {
 
     let warnings = test.events(&addon, "ServerWarning", 1).await;
     assert_eq!(warnings.len(), 1);
-    assert_has(&warnings[0], &["would violate PodSecurity", "container \"[redacted]\""]);
+    assert_has(&warnings[0], &["Deployment ", "/web: would violate PodSecurity", "container \"[redacted]\""]);
     assert!(!test.operator().log().contains("s3cr3t"));
 }
 

@@ -290,13 +290,14 @@ async fn the_real_crds_accept_the_bundle_and_the_objects_for_monitoring_and_cert
     }
 
     let csv = &in_bundle.iter().find(|it| it["kind"] == "ClusterServiceVersion").unwrap()["spec"];
-    let (installer, strategy) = (by_id(&manifests(&[])), &csv["install"]["spec"]);
+    let safe = "--kinds=addon,clusteraddon,addonkind,myappresource,fruitscatalogg,fruitscatalogg1";
+    let (installer, strategy) = (by_id(&manifests(&[safe])), &csv["install"]["spec"]);
     assert_eq!(strategy["clusterPermissions"][0]["rules"], installer[r#""ClusterRole" "parrel""#]["rules"]);
     assert_eq!(strategy["permissions"][0]["rules"], installer[r#""Role" "parrel""#]["rules"]);
     assert_has(&container(&strategy["deployments"][0])["args"].to_string(), &["--cert-dir="]);
     assert_eq!(
         (items(&csv["webhookdefinitions"]).len(), items(&csv["customresourcedefinitions"]["owned"]).len()),
-        (2, 10)
+        (2, 6)
     );
     let catalog = read(directory.path().join("catalog/parrel/catalog.yaml"));
     assert_has(
@@ -304,4 +305,17 @@ async fn the_real_crds_accept_the_bundle_and_the_objects_for_monitoring_and_cert
         &["image: example.test/parrel-bundle:2", "kind: MyAppResource", "schema: olm.channel"],
     );
     assert_eq!(of("subscribe.yaml")[1]["spec"]["image"], "example.test/parrel-catalog:2");
+}
+
+#[test]
+fn a_bundle_has_a_kind_that_gives_away_the_cluster_only_if_that_is_named() {
+    let owned = |flags: &[&str]| {
+        let directory = tempfile::tempdir().unwrap();
+        run(parrel().args(["bundle", text(directory.path())]).args(flags), "").unwrap();
+        let catalog = read(directory.path().join("catalog/parrel/catalog.yaml"));
+        ["Addon", "CoreDNS", "Istio", "KnativeServing"]
+            .map(|kind| catalog.contains(&format!("kind: {kind}\n")))
+    };
+    assert_eq!(owned(&[]), [true, false, false, false]);
+    assert_eq!(owned(&["--kinds=addon,istio"]), [true, false, true, false]);
 }

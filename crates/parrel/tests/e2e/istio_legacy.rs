@@ -55,7 +55,11 @@ async fn the_originals_readme_works_and_nothing_is_reinstalled() {
     let status = active(&test, &istio, "1.1.3").await;
     assert_has(
         &status["warnings"].to_string(),
-        &["Deployment in extensions/v1beta1; 10 converted to apps/v1", "53 converted"],
+        &[
+            "Deployment in extensions/v1beta1; 10 converted to apps/v1",
+            "53 converted",
+            "programs of Istio 1.1 call APIs",
+        ],
     );
     test.create("{apiVersion: networking.istio.io/v1alpha3, kind: VirtualService, metadata: {name: mine}, spec: {hosts: [a]}}").await;
     let (mine, pilot) = (

@@ -293,6 +293,9 @@ async fn one_setting_leaves_no_upstream_image_and_repair_needs_no_source() {
             .contains(&format!("/queue@sha256:{digest}"))
     );
 
+    // A version in full needs no listing.
+    test.edit(&serving, json!({"spec": {"version": "1.20.3"}})).await;
+    test.ready(&serving).await;
     online.store(false, Ordering::SeqCst);
     test.assert_quiet().await;
     std::fs::remove_dir_all(cache.path().join("downloads")).unwrap();

@@ -3,16 +3,21 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
 };
 
 use serde_json::{Value, json};
 
 use crate::{
     fixtures::{archive, config_map, deployment},
-    harness::{Ref, Test, assert_has, condition, eventually, message, objects, parrel, run, shared},
+    harness::{
+        Ref, Test, assert_has, condition, eventually, expect_eq, message, objects, parrel, run, shared,
+    },
     servers::{
-        AUTH, Authority, Charts, PASSWORD, PROXIED_HOST, Proxy, Registry, Repository, Server,
+        AUTH, Authority, Charts, Message, PASSWORD, PROXIED_HOST, Proxy, Registry, Repository, Server,
         SignatureLayout, Trouble, USERNAME, behind_password, files,
     },
 };
@@ -303,4 +308,31 @@ async fn a_ca_may_come_from_the_secret() {
     let source = json!({"url": format!("{}/a.yaml", server.url), "secretRef": {"name": "ca"}});
     // Its `caBundle` is another authority's.
     test.ready(&submit(&test, &Authority::new(), source).await).await;
+}
+
+#[tokio::test]
+async fn a_poll_waits_for_as_long_as_the_server_asks_unless_a_person_asks_for_one() {
+    let (authority, is_busy) = (Authority::new(), Arc::new(AtomicBool::new(false)));
+    let serving = |name: &'static str, is_busy: Arc<AtomicBool>| {
+        Server::start(&authority, move |_| {
+            let refusal = Message::response(429).with("retry-after", "3600");
+            if is_busy.load(SeqCst) { refusal } else { Message::ok(config_map(name, "1")) }
+        })
+    };
+    let (limited, clock, test) =
+        (serving("a", is_busy.clone()), serving("b", Arc::default()), Test::start().await);
+    let app = submit(&test, &authority, json!({"url": format!("{}/a.yaml", limited.url)})).await;
+    test.ready(&app).await;
+    is_busy.store(true, SeqCst);
+    until_warned(&test, &app, "asks for a wait").await;
+    limited.take_requests();
+
+    // Another add-on of the same interval shows that time has passed.
+    let other = format!("{}-clock", test.name);
+    test.submit(addon(&other, &test.name, &authority, json!({"url": format!("{}/b.yaml", clock.url)}))).await;
+    eventually(async || expect_eq(&clock.connections().min(5), &5)).await;
+    assert_eq!(limited.take_requests().len(), 0);
+    is_busy.store(false, SeqCst);
+    test.annotate(&app, "reconcile", "1").await;
+    test.until(&app, |it| it["status"]["warnings"].is_null()).await;
 }

@@ -8,8 +8,9 @@ use super::{Release, syntax::Entry};
 type Change = (&'static str, &'static str, Release);
 
 const ADDED: [Change; 2] = [("ready", "", Release(1, 5, 0)), ("forward", "max_concurrent", Release(1, 6, 9))];
-const REMOVED: [Change; 4] = [
+const REMOVED: [Change; 5] = [
     ("proxy", "", Release(1, 5, 0)),
+    ("federation", "", Release(1, 7, 0)),
     ("kubernetes", "upstream", Release(1, 7, 0)),
     ("kubernetes", "resyncperiod", Release(1, 7, 0)),
     ("kubernetes", "transfer", Release(1, 8, 0)),

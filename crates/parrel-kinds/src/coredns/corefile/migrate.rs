@@ -8,23 +8,30 @@ use super::{
 
 type Rule = fn(&Entry, &mut Edits) -> Result<(), String>;
 
-/// Each is applied to every server block, on reaching its release.
-const RULES: [(Release, Rule); 10] = [
-    (Release(1, 4, 0), keep_one_endpoint),
-    (Release(1, 4, 0), move_stub_zones),
-    (Release(1, 5, 0), proxy_to_forward),
-    (Release(1, 5, 0), move_stub_zones),
-    (Release(1, 5, 0), |block, edits| remove_options(block, "kubernetes", &["upstream"], edits)),
-    (Release(1, 5, 0), add_ready),
-    (Release(1, 6, 0), |block, edits| remove_options(block, "kubernetes", &["resyncperiod"], edits)),
-    (Release(1, 6, 5), |block, edits| add_option(block, "health", "lameduck", "5s", edits)),
-    (Release(1, 7, 0), |block, edits| add_option(block, "forward", "max_concurrent", "1000", edits)),
-    (Release(1, 8, 0), move_transfers),
+/// Each is applied to every server block on reaching its first release. A server goes on taking an old form until the
+/// second, so a Corefile that comes from between the two may still have it, and the rule is applied there again.
+const RULES: [(Release, Release, Rule); 10] = [
+    (Release(1, 4, 0), Release(1, 4, 0), keep_one_endpoint),
+    (Release(1, 4, 0), Release(1, 4, 0), move_stub_zones),
+    (Release(1, 5, 0), Release(1, 5, 0), proxy_to_forward),
+    (Release(1, 5, 0), Release(1, 5, 0), move_stub_zones),
+    (Release(1, 5, 0), Release(1, 7, 0), |block, edits| {
+        remove_options(block, "kubernetes", &["upstream"], edits)
+    }),
+    (Release(1, 5, 0), Release(1, 5, 0), add_ready),
+    (Release(1, 6, 0), Release(1, 7, 0), |block, edits| {
+        remove_options(block, "kubernetes", &["resyncperiod"], edits)
+    }),
+    (Release(1, 6, 5), Release(1, 6, 5), |block, edits| add_option(block, "health", "lameduck", "5s", edits)),
+    (Release(1, 7, 0), Release(1, 7, 0), |block, edits| {
+        add_option(block, "forward", "max_concurrent", "1000", edits)
+    }),
+    (Release(1, 8, 0), Release(1, 8, 0), move_transfers),
 ];
 
 pub fn migrate(text: &str, from: Release, to: Release) -> Result<String, String> {
-    let mut text = text.to_owned();
-    for (_, rule) in RULES.iter().filter(|(release, _)| from < *release && *release <= to) {
+    let (mut text, is_reached) = (text.to_owned(), |release: &Release| from < *release && *release <= to);
+    for (.., rule) in RULES.iter().filter(|(first, last, _)| is_reached(first) || is_reached(last)) {
         let mut edits = Edits::new(&text);
         parse(&text)?.iter().try_for_each(|block| rule(block, &mut edits))?;
         text = edits.finish();

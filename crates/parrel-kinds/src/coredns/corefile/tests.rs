@@ -86,6 +86,25 @@ corp.example {
 }
 
 #[test]
+fn whatever_one_release_takes_is_migrated_to_what_any_later_one_takes() {
+    let releases = [(3, 1), (4, 0), (5, 0), (5, 2), (6, 0), (6, 2), (6, 9), (7, 0), (7, 1), (8, 0), (14, 7)];
+    let releases = releases.map(|(minor, patch)| Release(1, minor, patch));
+    for option in ["upstream", "upstream 10.0.0.1", "resyncperiod 5m", "transfer to *"] {
+        let text = format!(". {{\n    kubernetes cluster.local {{\n        {option}\n    }}\n}}\n");
+        for from in releases.into_iter().filter(|from| check(&text, Some(*from), &[]).is_ok()) {
+            assert_eq!(migrate(&text, from, from).unwrap(), text);
+            for to in releases.into_iter().filter(|to| *to > from) {
+                assert_eq!(
+                    check(&migrate(&text, from, to).unwrap(), Some(to), &[]),
+                    Ok(None),
+                    "{from} to {to}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn what_cannot_be_migrated_is_refused() {
     for (text, cause) in [
         (

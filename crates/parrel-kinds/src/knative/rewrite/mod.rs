@@ -46,7 +46,7 @@ pub fn rewrite(
     if let Some(least) = kubernetes_min_version {
         for workload in release.objects.iter_mut().filter(|object| is_workload(object)) {
             for_each_container(workload, |container| {
-                set_variable(container, json!({"name": "KUBERNETES_MIN_VERSION", "value": least}));
+                set_variable(container, json!({"name": super::kubernetes::VARIABLE, "value": least}));
             });
         }
     }

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use anyhow::bail;
 use parrel_engine::{AnyKind, Api};
-use parrel_ship::Bundle;
+use parrel_ship::{Bundle, Installation};
 
 use super::{read_all, shipping::Basics};
 use crate::cli::catalog::Catalog;
@@ -28,24 +29,40 @@ pub struct Args {
 }
 
 pub fn bundle(args: &Args, catalog: &Catalog) -> anyhow::Result<()> {
-    let installation = args.basics.installation(catalog)?;
+    let mut installation = args.basics.installation(catalog)?;
+    leave_out_exposed_kinds(&mut installation)?;
     let beside = |suffix| sibling(&installation.values.image, suffix, &installation.product.version);
     let bundle = Bundle {
         image: args.bundle_image.clone().unwrap_or_else(|| beside("bundle")),
         catalog_image: args.catalog_image.clone().unwrap_or_else(|| beside("catalog")),
         samples: read_all(&args.samples)?,
     };
-    let kinds = installation.kinds();
-    let exposed = kinds.iter().map(AnyKind::api).filter(|api| api.is_namespaced() && api.is_privileged());
-    let exposed: Vec<_> = exposed.map(Api::kind).collect();
-    if !exposed.is_empty() {
-        eprintln!(
-            "warning: OLM lets every namespace's editors write {}, which amounts to cluster admin; \
-             on a cluster with tenants, leave that out with --kinds",
-            exposed.join(", ")
-        );
-    }
     Ok(installation.bundle(&bundle)?.write(&args.directory)?)
+}
+
+/// OLM lets the editors of every namespace write each kind of a bundle. So a kind whose resources can give any right
+/// is in one only if `--kinds` names it.
+fn leave_out_exposed_kinds(installation: &mut Installation) -> anyhow::Result<()> {
+    let kinds = installation.kinds();
+    let (exposed, safe): (Vec<_>, Vec<_>) =
+        kinds.iter().map(AnyKind::api).partition(|api| api.is_namespaced() && api.is_privileged());
+    if exposed.is_empty() {
+        return Ok(());
+    }
+    let names = |apis: &[&Api]| apis.iter().map(|api| api.kind().to_lowercase()).collect::<Vec<_>>();
+    let (all, exposed) = (names(&[&safe[..], &exposed].concat()).join(","), names(&exposed).join(", "));
+    let danger =
+        format!("OLM lets every namespace's editors write {exposed}, which amounts to cluster admin");
+    let way_in = format!("For a cluster where all of them may have that, pass --kinds {all}");
+    if !installation.values.kinds.is_empty() {
+        eprintln!("warning: {danger}");
+    } else if safe.is_empty() {
+        bail!("{danger}. {way_in}");
+    } else {
+        eprintln!("note: {danger}, so the bundle leaves that out. {way_in}");
+        installation.values.kinds = names(&safe);
+    }
+    Ok(())
 }
 
 /// It keeps the image's tag. A digest cannot be kept, so with no tag it gets `version`.

@@ -47,7 +47,7 @@ impl Programs {
         let images = [
             (BUSYBOX, self.shell()),
             (coredns.as_str(), self.coredns()),
-            ("docker.io/library/redis:7.4.2-alpine", self.redis()),
+            ("docker.io/library/redis:7.4.12-alpine", self.redis()),
             ("ghcr.io/stefanprodan/podinfo:6.14.1", self.podinfo()),
             (MONGODB, self.mongodb()),
             ("quay.io/lbroudoux/fruits-catalog:latest", self.fruits()),

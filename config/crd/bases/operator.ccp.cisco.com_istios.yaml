@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: ee45539a4db92ed8
+    parrel.dev/content: 76a7dc79ca8cd5eb
   name: istios.operator.ccp.cisco.com
 spec:
   conversion:
@@ -162,7 +162,8 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               version:
-                description: The release of Istio, such as `1.30.3`.
+                description: The release of Istio, such as `1.30.3`. `1.30` follows
+                  the patches of that minor, and `latest` every release.
                 type: string
               ztunnel:
                 description: The proxy of ambient mode. It is installed if this is

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: d7b13452da20d43b
+    parrel.dev/content: 3c91aa5011e1dfce
   name: myappresources.podinfo.podinfo.com
 spec:
   conversion:
@@ -47,14 +47,14 @@ spec:
             nullable: true
             properties:
               image:
-                description: The podinfo image.
+                description: The podinfo image. The default is `ghcr.io/stefanprodan/podinfo`
+                  with the tag `6.14.1`.
                 properties:
                   repository:
-                    description: The default is `ghcr.io/stefanprodan/podinfo`.
+                    description: The image's name, with no tag.
                     type: string
                   tag:
                     description: A tag, a digest such as `sha256:...`, or `tag@digest`.
-                      The default is `6.14.1`.
                     type: string
                 type: object
               redis:
@@ -64,6 +64,17 @@ spec:
                     description: Whether to run Redis. It is always one server, and
                       only podinfo's Pods may connect to it.
                     type: boolean
+                  image:
+                    description: The Redis image. The default is `docker.io/library/redis`
+                      with the tag `7.4.12-alpine`.
+                    properties:
+                      repository:
+                        description: The image's name, with no tag.
+                        type: string
+                      tag:
+                        description: A tag, a digest such as `sha256:...`, or `tag@digest`.
+                        type: string
+                    type: object
                   resources:
                     description: What the Redis Pod asks for and may use.
                     properties:
