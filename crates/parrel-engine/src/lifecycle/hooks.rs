@@ -8,7 +8,7 @@ use crate::{
     kind::Hooks,
     observation::Unhealthy,
     plan::{Staged, Tier},
-    record::{HookPhase, HookRun, Outcome, Record, Role},
+    record::{Entry, HookPhase, HookRun, Outcome, Record, Role},
     status::Condition,
 };
 
@@ -34,10 +34,11 @@ pub fn are_awaited(record: &Record) -> bool {
     record.hooks.iter().any(HookRun::holds_up_revision)
 }
 
-/// Whether a hook may be changing the revision's objects on purpose, so that nothing is drift for now.
-pub fn suspend_repair(record: &Record) -> bool {
+/// Whether a hook may be changing the object on purpose, so that nothing is drift for now. Hooks that have yet to
+/// begin [wait for the definitions](is_defined), so those are still repaired.
+pub fn suspend_repair(record: &Record, entry: &Entry) -> bool {
     record.hooks.iter().any(|run| match run.phase {
-        HookPhase::Due => run.moment.precedes_revision(),
+        HookPhase::Due => run.moment.precedes_revision() && entry.target.stage != Tier::Definitions.stage(0),
         HookPhase::Running => run.moment != Moment::Test,
         HookPhase::Clearing | HookPhase::Over => false,
     })

@@ -48,9 +48,12 @@ pub fn wait_until_gone(id: &ObjectId, observed: Observed) -> Option<Problem> {
 
 impl Rollout<'_> {
     pub async fn define(mut self) -> Result<(), Problem> {
-        let is_new =
-            |entry: &Entry| entry.target.stage == Tier::Definitions.stage(0) && entry.applied.is_none();
-        self.work.progress.is_applied = self.apply_stage(&is_new).await?;
+        // A change to one that exists waits for the hooks.
+        let is_needed = |entry: &Entry| {
+            entry.target.stage == Tier::Definitions.stage(0)
+                && (entry.applied.is_none() || entry.was_applied())
+        };
+        self.work.progress.is_applied = self.apply_stage(&is_needed).await?;
         Ok(())
     }
 
@@ -98,7 +101,7 @@ impl Rollout<'_> {
             let paused_until = self.repairs.tallies.paused_until(entry.id(), Instant::now());
             match (observed.need(entry, record, self.is_impatient), paused_until) {
                 (Need::Nothing, _) => {}
-                _ if entry.was_applied() && hooks::suspend_repair(record) => {}
+                _ if entry.was_applied() && hooks::suspend_repair(record, entry) => {}
                 (Need::Patience, _) => is_complete = false,
                 _ if self.decided.keeps_absent(entry.id()) && observed.is_gone(entry.id()) => {}
                 _ if self.repairs.is_silenced(entry.id()) => {}

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::{
     charts::{chart, serving, submit, submit_with},
     crashes::{crash_during, crash_points},
-    fixtures::{config_map, deployment, hook, job, job_hook},
+    fixtures::{config_map, deployment, hook, job, job_hook, widget_crd},
     harness::{Ref, Test, assert_has, condition, container, helm, message, uid},
 };
 
@@ -390,4 +390,21 @@ async fn late_events_run_no_hook_twice() {
     test.ready(&submit_with(&test, json!({"values": {"image": "web:2"}})).await).await;
     test.operator().idle().await;
     assert_eq!(changes_since(&test, mark).await, "+migrate -migrate ~web");
+}
+
+#[tokio::test]
+async fn a_crd_that_is_lost_as_a_revision_begins_is_put_back_for_its_hooks() {
+    let crd = widget_crd(&["v1"], "").replace("$NS", "{{ .Release.Namespace }}");
+    let packages = app_with(&[crd, job_hook("migrate", "pre-upgrade", 0, "")]);
+    let test = serving(&packages).await;
+    let (addon, crd) =
+        (submit_with(&test, json!({})).await, test.at("CustomResourceDefinition", "widgets.$NS.example.com"));
+    test.ready(&addon).await;
+    test.edit(&addon, json!({"spec": {"suspend": true}})).await;
+    test.reason(&addon, "Suspended").await;
+    test.delete(&crd).await;
+    test.until_gone(&crd).await;
+    test.edit(&addon, json!({"spec": {"suspend": false, "values": {"image": "web:2"}}})).await;
+    assert_eq!(test.ready(&addon).await["status"]["revision"], 2);
+    assert_eq!((test.find(&crd).await.is_some(), test.names("Job").await), (true, vec!["migrate".into()]));
 }

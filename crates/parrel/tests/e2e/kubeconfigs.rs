@@ -78,7 +78,9 @@ async fn certificates_and_files_are_taken_as_kubectl_takes_them() {
     let with = |cluster: Value, user: Option<Value>| {
         let mut kubeconfig = admin.clone();
         json_patch::merge(&mut kubeconfig["clusters"][0]["cluster"], &cluster);
-        user.into_iter().for_each(|user| kubeconfig["users"][0]["user"] = user);
+        if let Some(user) = user {
+            kubeconfig["users"][0]["user"] = user;
+        }
         fs::write(path("kubeconfig"), kubeconfig.to_string()).unwrap();
         path("kubeconfig")
     };

@@ -55,7 +55,7 @@ async fn knative_takes_the_newest_listed_release_that_runs_on_the_cluster() {
         test.submit(json!({"apiVersion": "operator.knative.dev/v1beta1", "kind": "KnativeServing", "metadata": metadata, "spec": spec})).await
     };
     let has = |serving: &Value, releases: &[&str]| {
-        assert_has(&serving["status"]["manifests"].to_string(), releases)
+        assert_has(&serving["status"]["manifests"].to_string(), releases);
     };
 
     let (mark, serving) = (test.mark().await, submit(&test, "1.24").await);
