@@ -1,4 +1,4 @@
-# The fuzzers of Parrel's own parsers. docs/reliability.md describes them.
+# The fuzzers of Parrel's own parsers. docs/internals/reliability.md describes them.
 
 FUZZ_SECONDS ?= 900
 FUZZERS := $(addprefix fuzz-,$(basename $(notdir $(wildcard fuzz/fuzz_targets/*.rs))))

@@ -1,4 +1,4 @@
-//! Parrel, the helm CLI and a plain client, at up to 10,000 releases. docs/performance.md has the method. Linux only.
+//! Parrel, the helm CLI and a plain client, at up to 10,000 releases. docs/reference/performance.md has the method. Linux only.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark fails by panicking")]
 #![allow(clippy::cast_precision_loss, reason = "the counts are small")]
 

@@ -49,7 +49,7 @@ fn comparable(mut object: Value, recorded: &Value) -> Value {
     object
 }
 
-/// The deliberate differences, which `docs/knative.md` lists.
+/// The deliberate differences, which `docs/kinds/knative.md` lists.
 fn as_parrel_means_it(case: &str, mut recorded: Value) -> Value {
     recorded["metadata"].as_object_mut().unwrap().remove("ownerReferences");
     if case == "registry" && recorded["metadata"]["name"] == "config-deployment" {

@@ -90,7 +90,7 @@ async fn each_chart_lives_as_it_does_under_helm() {
 
 #[test]
 fn the_manual_has_a_row_for_each_departure_that_is_allowed_and_no_other() {
-    let manual = read(repository().join("docs/helm.md"));
+    let manual = read(repository().join("docs/reference/helm.md"));
     let section =
         manual.split("## Where a chart's life differs").nth(1).unwrap().split("\n## ").next().unwrap();
     let rows: Vec<_> =
