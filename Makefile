@@ -21,7 +21,7 @@ export PARREL_TEST_KUSTOMIZE ?= $(CACHE)/kustomize-5.8.1/bin/kustomize
 export PARREL_TEST_COREDNS ?= $(CACHE)/coredns-1.8.4/bin/coredns
 export PARREL_TEST_COSIGN ?= $(CACHE)/cosign-3.0.4/bin/cosign
 export PARREL_TEST_SKOPEO ?= $(CACHE)/skopeo-1.22.0/bin/skopeo
-# .ci/run unpacks Debian's registry and promtool here. Those on the PATH do as well.
+# `make test` unpacks Debian's registry and promtool here. Those on the PATH do as well.
 export PARREL_TEST_PROMTOOL ?= $(or $(shell command -v promtool),$(CACHE)/prometheus/usr/bin/promtool)
 export PARREL_TEST_REGISTRY ?= $(CACHE)/docker-registry/usr/bin/docker-registry
 JUDGES := $(PARREL_TEST_HELM) $(PARREL_TEST_KUSTOMIZE) $(PARREL_TEST_COREDNS) $(PARREL_TEST_COSIGN) $(PARREL_TEST_SKOPEO)
@@ -33,7 +33,7 @@ CONDA := $(firstword $(foreach program,micromamba mamba conda,$(shell command -v
 include make/real-pods.mk
 
 .DEFAULT_GOAL := help
-.PHONY: shipped help demo build run test test-slow test-faults test-release soak bench bench-scale bench-limits bench-helm bench-kustomize lint fmt manifests clean
+.PHONY: shipped help demo build run test test-only docs test-slow test-faults test-release soak bench bench-scale bench-limits bench-helm bench-kustomize lint fmt manifests clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -47,8 +47,13 @@ build: ## Build target/release/parrel, statically linked on Linux
 run: ## Run the operator against the current kubeconfig; ARGS adds flags
 	cargo run --locked -- run $(ARGS)
 
-test: $(JUDGES) ## Run the tests, with a sample of the exhaustive ones
-	cargo test --locked --workspace --no-fail-fast -- --test-threads $(TEST_THREADS)
+# The second make finds the programs that the script has just fetched.
+test: $(JUDGES) ## Fetch what the tests need, and run them with a sample of the exhaustive ones
+	scripts/test-tools.sh "$(CACHE)"
+	@$(MAKE) --no-print-directory test-only
+
+test-only:
+	scripts/list-skipped.sh cargo test --locked --workspace --no-fail-fast -- --test-threads $(TEST_THREADS)
 
 test-slow: $(JUDGES) test-release test-faults soak bench-limits fuzz ## Run the exhaustive tests in full; it takes hours
 	PARREL_TEST_EXHAUSTIVE=1 cargo test --locked --workspace --test builds random::
@@ -99,6 +104,10 @@ fmt: ## Format the code
 
 manifests: ## Write the kustomize layout in config from the code
 	$(PARREL) manifests --kustomize config
+
+docs: ## Write the references of commands and fields, and the picture of the demo
+	PARREL_TEST_UPDATE=1 cargo test --locked --workspace --test e2e manual::references
+	scripts/demo-picture.sh $(PARREL) >docs/demo.svg
 
 clean: ## Remove what was built
 	cargo clean

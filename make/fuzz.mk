@@ -2,7 +2,7 @@
 
 FUZZ_SECONDS ?= 900
 FUZZERS := $(addprefix fuzz-,$(basename $(notdir $(wildcard fuzz/fuzz_targets/*.rs))))
-# The sanitizers need a nightly compiler, and Parrel has no unsafe code.
+# The sanitizers need a nightly compiler, and the parsers have no unsafe code.
 FUZZ_BUILD := --sanitizer none --debug-assertions --codegen-units 16
 
 .PHONY: fuzz build-fuzzers $(FUZZERS)

@@ -1,12 +1,12 @@
 # The tests with real Pods, and the programs that their node and their images are made of.
 
-# .ci/run unpacks Debian's containerd, runc, nftables, CNI plugins and busybox here. Installed ones do as well.
+# `make test` unpacks Debian's containerd, runc, nftables, CNI plugins and busybox here. Installed ones do as well.
 NODE_PACKAGES := $(CACHE)/node
-test test-e2e: export PATH := $(PATH):$(NODE_PACKAGES)/usr/bin:$(NODE_PACKAGES)/usr/sbin
+test-only test-e2e: export PATH := $(PATH):$(NODE_PACKAGES)/usr/bin:$(NODE_PACKAGES)/usr/sbin
 ifneq ($(wildcard $(NODE_PACKAGES)/usr/lib/cni),)
 export CNI_PATH ?= $(NODE_PACKAGES)/usr/lib/cni
 endif
-export PARREL_TEST_BUSYBOX ?= $(firstword $(wildcard $(NODE_PACKAGES)/bin/busybox $(NODE_PACKAGES)/usr/bin/busybox /bin/busybox))
+test-only test-e2e: export PARREL_TEST_BUSYBOX ?= $(firstword $(wildcard $(NODE_PACKAGES)/bin/busybox $(NODE_PACKAGES)/usr/bin/busybox /bin/busybox))
 
 export PARREL_TEST_REDIS ?= $(CACHE)/redis-server-7.4.7/bin/redis-server
 export PARREL_TEST_MONGODB ?= $(CACHE)/mongodb-4.2.15/bin/mongod

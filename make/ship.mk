@@ -1,4 +1,4 @@
-# The targets that operator projects have in common. docs/guides/images.md describes them.
+# The targets that operator projects have in common. docs/internals/releasing.md describes them.
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 IMG ?= parrel:$(VERSION)

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: cadf09530e106bdf
+    parrel.dev/content: fdcc965d8826edfb
   name: knativeservings.operator.knative.dev
 spec:
   conversion:
@@ -64,6 +64,7 @@ spec:
                   selector:
                     additionalProperties:
                       type: string
+                    description: The labels of the gateway's Pods.
                     type: object
                   servers:
                     description: As in Istio. `port.target_port`, and numbers for
@@ -90,6 +91,7 @@ spec:
                   tags.
                 properties:
                   name:
+                    description: The name of the ConfigMap or the Secret.
                     type: string
                   type:
                     description: '`ConfigMap` or `Secret`.'
@@ -100,6 +102,7 @@ spec:
                 items:
                   properties:
                     affinity:
+                      description: Replaces the Pods' affinity.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     annotations:
@@ -108,9 +111,11 @@ spec:
                       description: Merged into the workload and its Pods.
                       type: object
                     env:
+                      description: Environment variables for its containers.
                       items:
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           envVars:
                             description: Each replaces the variable of its name, or
@@ -122,6 +127,7 @@ spec:
                         type: object
                       type: array
                     hostNetwork:
+                      description: Whether its Pods use the node's network.
                       type: boolean
                     labels:
                       additionalProperties:
@@ -129,28 +135,40 @@ spec:
                       description: Merged into the workload and its Pods.
                       type: object
                     livenessProbes:
+                      description: Timings for its containers' liveness probes. An
+                        entry with no timing removes the probe.
                       items:
                         description: Timings for a container's probe. With none, the
                           probe is removed.
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           failureThreshold:
+                            description: How many probes in a row may fail.
                             format: int32
                             type: integer
                           initialDelaySeconds:
+                            description: How long after the start the first probe
+                              is made.
                             format: int32
                             type: integer
                           periodSeconds:
+                            description: The time between probes.
                             format: int32
                             type: integer
                           successThreshold:
+                            description: How many probes in a row must pass after
+                              a failure.
                             format: int32
                             type: integer
                           terminationGracePeriodSeconds:
+                            description: How long the container gets to stop after
+                              its probe has failed.
                             format: int64
                             type: integer
                           timeoutSeconds:
+                            description: How long one probe may take.
                             format: int32
                             type: integer
                         type: object
@@ -161,30 +179,43 @@ spec:
                     nodeSelector:
                       additionalProperties:
                         type: string
+                      description: Replaces the Pods' node selector.
                       type: object
                     readinessProbes:
+                      description: Timings for its containers' readiness probes. An
+                        entry with no timing removes the probe.
                       items:
                         description: Timings for a container's probe. With none, the
                           probe is removed.
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           failureThreshold:
+                            description: How many probes in a row may fail.
                             format: int32
                             type: integer
                           initialDelaySeconds:
+                            description: How long after the start the first probe
+                              is made.
                             format: int32
                             type: integer
                           periodSeconds:
+                            description: The time between probes.
                             format: int32
                             type: integer
                           successThreshold:
+                            description: How many probes in a row must pass after
+                              a failure.
                             format: int32
                             type: integer
                           terminationGracePeriodSeconds:
+                            description: How long the container gets to stop after
+                              its probe has failed.
                             format: int64
                             type: integer
                           timeoutSeconds:
+                            description: How long one probe may take.
                             format: int32
                             type: integer
                         type: object
@@ -196,6 +227,7 @@ spec:
                       minimum: 0
                       type: integer
                     resources:
+                      description: Requests and limits for its containers.
                       items:
                         properties:
                           claims:
@@ -205,23 +237,28 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
                           container:
+                            description: The container's name.
                             type: string
                           limits:
                             additionalProperties:
                               x-kubernetes-int-or-string: true
+                            description: Merged into the container's limits.
                             type: object
                           requests:
                             additionalProperties:
                               x-kubernetes-int-or-string: true
+                            description: Merged into the container's requests.
                             type: object
                         type: object
                       type: array
                     tolerations:
+                      description: Replaces the Pods' tolerations.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     topologySpreadConstraints:
+                      description: Replaces the Pods' spread constraints.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -252,26 +289,34 @@ spec:
                   only those that are enabled.
                 properties:
                   contour:
+                    description: The adapter for Contour, which you install yourself.
                     properties:
                       enabled:
+                        description: Whether to install it.
                         type: boolean
                     type: object
                   gateway-api:
+                    description: The adapter for the Gateway API, whose implementation
+                      you install yourself.
                     properties:
                       enabled:
+                        description: Whether to install it.
                         type: boolean
                     type: object
                   istio:
+                    description: The adapter for Istio.
                     properties:
                       enabled:
+                        description: Whether to install it.
                         type: boolean
                       knative-ingress-gateway:
-                        description: Each field that is given replaces that of the
-                          Istio Gateway.
+                        description: Changes to the Gateway for traffic from outside
+                          the cluster.
                         properties:
                           selector:
                             additionalProperties:
                               type: string
+                            description: The labels of the gateway's Pods.
                             type: object
                           servers:
                             description: As in Istio. `port.target_port`, and numbers
@@ -282,12 +327,13 @@ spec:
                             type: array
                         type: object
                       knative-local-gateway:
-                        description: Each field that is given replaces that of the
-                          Istio Gateway.
+                        description: Changes to the Gateway for traffic within the
+                          cluster.
                         properties:
                           selector:
                             additionalProperties:
                               type: string
+                            description: The labels of the gateway's Pods.
                             type: object
                           servers:
                             description: As in Istio. `port.target_port`, and numbers
@@ -299,11 +345,13 @@ spec:
                         type: object
                     type: object
                   kourier:
+                    description: Kourier, which needs nothing else.
                     properties:
                       bootstrap-configmap:
                         description: A ConfigMap for the gateway in place of `kourier-bootstrap`.
                         type: string
                       enabled:
+                        description: Whether to install it.
                         type: boolean
                       http-port:
                         description: A node port.
@@ -314,6 +362,7 @@ spec:
                         format: int32
                         type: integer
                       service-load-balancer-ip:
+                        description: The address that its load balancer should have.
                         type: string
                       service-type:
                         description: '`ClusterIP`, `NodePort` or `LoadBalancer`, which
@@ -327,6 +376,7 @@ spec:
                   selector:
                     additionalProperties:
                       type: string
+                    description: The labels of the gateway's Pods.
                     type: object
                   servers:
                     description: As in Istio. `port.target_port`, and numbers for
@@ -354,10 +404,12 @@ spec:
                   annotations:
                     additionalProperties:
                       type: string
+                    description: Merged into the Namespace's annotations.
                     type: object
                   labels:
                     additionalProperties:
                       type: string
+                    description: Merged into the Namespace's labels.
                     type: object
                 type: object
               podDisruptionBudgets:
@@ -365,16 +417,20 @@ spec:
                 items:
                   properties:
                     maxUnavailable:
+                      description: Give this or `minAvailable`.
                       x-kubernetes-int-or-string: true
                     minAvailable:
                       description: Give this or `maxUnavailable`.
                       x-kubernetes-int-or-string: true
                     name:
+                      description: The disruption budget's name.
                       type: string
                     selector:
+                      description: Replaces its selector.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     unhealthyPodEvictionPolicy:
+                      description: '`IfHealthyBudget` or `AlwaysAllow`.'
                       type: string
                   type: object
                   x-kubernetes-validations:
@@ -393,6 +449,7 @@ spec:
                     items:
                       properties:
                         name:
+                          description: The Secret's name.
                           type: string
                       type: object
                     type: array
@@ -416,14 +473,17 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     container:
+                      description: The container's name.
                       type: string
                     limits:
                       additionalProperties:
                         x-kubernetes-int-or-string: true
+                      description: Merged into the container's limits.
                       type: object
                     requests:
                       additionalProperties:
                         x-kubernetes-int-or-string: true
+                      description: Merged into the container's requests.
                       type: object
                   type: object
                 type: array
@@ -431,8 +491,11 @@ spec:
                 description: Security Guard.
                 properties:
                   securityGuard:
+                    description: Knative's Security Guard, which watches the requests
+                      to each Service.
                     properties:
                       enabled:
+                        description: Whether to install it.
                         type: boolean
                     type: object
                 type: object
@@ -443,29 +506,34 @@ spec:
                     annotations:
                       additionalProperties:
                         type: string
+                      description: Merged into its annotations.
                       type: object
                     labels:
                       additionalProperties:
                         type: string
+                      description: Merged into its labels.
                       type: object
                     name:
+                      description: The Service's name.
                       type: string
                     selector:
                       additionalProperties:
                         type: string
+                      description: Merged into its selector.
                       type: object
                   type: object
                 type: array
               version:
-                description: '`1.23.0`, `1.23` for its newest known patch, or `latest`.
-                  Parrel goes there one minor at a time. With none, the newest known
-                  release is installed, and one that is running stays.'
+                description: '`1.23.0`, `1.23` for its newest patch, or `latest`.
+                  Parrel goes there one minor at a time. With none, the newest release
+                  that runs on the cluster is installed, and one that is running stays.'
                 type: string
               workloads:
                 description: Changes to Deployments, StatefulSets and Jobs.
                 items:
                   properties:
                     affinity:
+                      description: Replaces the Pods' affinity.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     annotations:
@@ -474,9 +542,11 @@ spec:
                       description: Merged into the workload and its Pods.
                       type: object
                     env:
+                      description: Environment variables for its containers.
                       items:
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           envVars:
                             description: Each replaces the variable of its name, or
@@ -488,6 +558,7 @@ spec:
                         type: object
                       type: array
                     hostNetwork:
+                      description: Whether its Pods use the node's network.
                       type: boolean
                     labels:
                       additionalProperties:
@@ -495,28 +566,40 @@ spec:
                       description: Merged into the workload and its Pods.
                       type: object
                     livenessProbes:
+                      description: Timings for its containers' liveness probes. An
+                        entry with no timing removes the probe.
                       items:
                         description: Timings for a container's probe. With none, the
                           probe is removed.
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           failureThreshold:
+                            description: How many probes in a row may fail.
                             format: int32
                             type: integer
                           initialDelaySeconds:
+                            description: How long after the start the first probe
+                              is made.
                             format: int32
                             type: integer
                           periodSeconds:
+                            description: The time between probes.
                             format: int32
                             type: integer
                           successThreshold:
+                            description: How many probes in a row must pass after
+                              a failure.
                             format: int32
                             type: integer
                           terminationGracePeriodSeconds:
+                            description: How long the container gets to stop after
+                              its probe has failed.
                             format: int64
                             type: integer
                           timeoutSeconds:
+                            description: How long one probe may take.
                             format: int32
                             type: integer
                         type: object
@@ -527,30 +610,43 @@ spec:
                     nodeSelector:
                       additionalProperties:
                         type: string
+                      description: Replaces the Pods' node selector.
                       type: object
                     readinessProbes:
+                      description: Timings for its containers' readiness probes. An
+                        entry with no timing removes the probe.
                       items:
                         description: Timings for a container's probe. With none, the
                           probe is removed.
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           failureThreshold:
+                            description: How many probes in a row may fail.
                             format: int32
                             type: integer
                           initialDelaySeconds:
+                            description: How long after the start the first probe
+                              is made.
                             format: int32
                             type: integer
                           periodSeconds:
+                            description: The time between probes.
                             format: int32
                             type: integer
                           successThreshold:
+                            description: How many probes in a row must pass after
+                              a failure.
                             format: int32
                             type: integer
                           terminationGracePeriodSeconds:
+                            description: How long the container gets to stop after
+                              its probe has failed.
                             format: int64
                             type: integer
                           timeoutSeconds:
+                            description: How long one probe may take.
                             format: int32
                             type: integer
                         type: object
@@ -562,6 +658,7 @@ spec:
                       minimum: 0
                       type: integer
                     resources:
+                      description: Requests and limits for its containers.
                       items:
                         properties:
                           claims:
@@ -571,23 +668,28 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
                           container:
+                            description: The container's name.
                             type: string
                           limits:
                             additionalProperties:
                               x-kubernetes-int-or-string: true
+                            description: Merged into the container's limits.
                             type: object
                           requests:
                             additionalProperties:
                               x-kubernetes-int-or-string: true
+                            description: Merged into the container's requests.
                             type: object
                         type: object
                       type: array
                     tolerations:
+                      description: Replaces the Pods' tolerations.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     topologySpreadConstraints:
+                      description: Replaces the Pods' spread constraints.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -865,6 +967,7 @@ spec:
                   selector:
                     additionalProperties:
                       type: string
+                    description: The labels of the gateway's Pods.
                     type: object
                   servers:
                     description: As in Istio. `port.target_port`, and numbers for
@@ -891,6 +994,7 @@ spec:
                   tags.
                 properties:
                   name:
+                    description: The name of the ConfigMap or the Secret.
                     type: string
                   type:
                     description: '`ConfigMap` or `Secret`.'
@@ -901,6 +1005,7 @@ spec:
                 items:
                   properties:
                     affinity:
+                      description: Replaces the Pods' affinity.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     annotations:
@@ -909,9 +1014,11 @@ spec:
                       description: Merged into the workload and its Pods.
                       type: object
                     env:
+                      description: Environment variables for its containers.
                       items:
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           envVars:
                             description: Each replaces the variable of its name, or
@@ -923,6 +1030,7 @@ spec:
                         type: object
                       type: array
                     hostNetwork:
+                      description: Whether its Pods use the node's network.
                       type: boolean
                     labels:
                       additionalProperties:
@@ -930,28 +1038,40 @@ spec:
                       description: Merged into the workload and its Pods.
                       type: object
                     livenessProbes:
+                      description: Timings for its containers' liveness probes. An
+                        entry with no timing removes the probe.
                       items:
                         description: Timings for a container's probe. With none, the
                           probe is removed.
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           failureThreshold:
+                            description: How many probes in a row may fail.
                             format: int32
                             type: integer
                           initialDelaySeconds:
+                            description: How long after the start the first probe
+                              is made.
                             format: int32
                             type: integer
                           periodSeconds:
+                            description: The time between probes.
                             format: int32
                             type: integer
                           successThreshold:
+                            description: How many probes in a row must pass after
+                              a failure.
                             format: int32
                             type: integer
                           terminationGracePeriodSeconds:
+                            description: How long the container gets to stop after
+                              its probe has failed.
                             format: int64
                             type: integer
                           timeoutSeconds:
+                            description: How long one probe may take.
                             format: int32
                             type: integer
                         type: object
@@ -962,30 +1082,43 @@ spec:
                     nodeSelector:
                       additionalProperties:
                         type: string
+                      description: Replaces the Pods' node selector.
                       type: object
                     readinessProbes:
+                      description: Timings for its containers' readiness probes. An
+                        entry with no timing removes the probe.
                       items:
                         description: Timings for a container's probe. With none, the
                           probe is removed.
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           failureThreshold:
+                            description: How many probes in a row may fail.
                             format: int32
                             type: integer
                           initialDelaySeconds:
+                            description: How long after the start the first probe
+                              is made.
                             format: int32
                             type: integer
                           periodSeconds:
+                            description: The time between probes.
                             format: int32
                             type: integer
                           successThreshold:
+                            description: How many probes in a row must pass after
+                              a failure.
                             format: int32
                             type: integer
                           terminationGracePeriodSeconds:
+                            description: How long the container gets to stop after
+                              its probe has failed.
                             format: int64
                             type: integer
                           timeoutSeconds:
+                            description: How long one probe may take.
                             format: int32
                             type: integer
                         type: object
@@ -997,6 +1130,7 @@ spec:
                       minimum: 0
                       type: integer
                     resources:
+                      description: Requests and limits for its containers.
                       items:
                         properties:
                           claims:
@@ -1006,23 +1140,28 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
                           container:
+                            description: The container's name.
                             type: string
                           limits:
                             additionalProperties:
                               x-kubernetes-int-or-string: true
+                            description: Merged into the container's limits.
                             type: object
                           requests:
                             additionalProperties:
                               x-kubernetes-int-or-string: true
+                            description: Merged into the container's requests.
                             type: object
                         type: object
                       type: array
                     tolerations:
+                      description: Replaces the Pods' tolerations.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     topologySpreadConstraints:
+                      description: Replaces the Pods' spread constraints.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -1053,26 +1192,34 @@ spec:
                   only those that are enabled.
                 properties:
                   contour:
+                    description: The adapter for Contour, which you install yourself.
                     properties:
                       enabled:
+                        description: Whether to install it.
                         type: boolean
                     type: object
                   gateway-api:
+                    description: The adapter for the Gateway API, whose implementation
+                      you install yourself.
                     properties:
                       enabled:
+                        description: Whether to install it.
                         type: boolean
                     type: object
                   istio:
+                    description: The adapter for Istio.
                     properties:
                       enabled:
+                        description: Whether to install it.
                         type: boolean
                       knative-ingress-gateway:
-                        description: Each field that is given replaces that of the
-                          Istio Gateway.
+                        description: Changes to the Gateway for traffic from outside
+                          the cluster.
                         properties:
                           selector:
                             additionalProperties:
                               type: string
+                            description: The labels of the gateway's Pods.
                             type: object
                           servers:
                             description: As in Istio. `port.target_port`, and numbers
@@ -1083,12 +1230,13 @@ spec:
                             type: array
                         type: object
                       knative-local-gateway:
-                        description: Each field that is given replaces that of the
-                          Istio Gateway.
+                        description: Changes to the Gateway for traffic within the
+                          cluster.
                         properties:
                           selector:
                             additionalProperties:
                               type: string
+                            description: The labels of the gateway's Pods.
                             type: object
                           servers:
                             description: As in Istio. `port.target_port`, and numbers
@@ -1100,11 +1248,13 @@ spec:
                         type: object
                     type: object
                   kourier:
+                    description: Kourier, which needs nothing else.
                     properties:
                       bootstrap-configmap:
                         description: A ConfigMap for the gateway in place of `kourier-bootstrap`.
                         type: string
                       enabled:
+                        description: Whether to install it.
                         type: boolean
                       http-port:
                         description: A node port.
@@ -1115,6 +1265,7 @@ spec:
                         format: int32
                         type: integer
                       service-load-balancer-ip:
+                        description: The address that its load balancer should have.
                         type: string
                       service-type:
                         description: '`ClusterIP`, `NodePort` or `LoadBalancer`, which
@@ -1128,6 +1279,7 @@ spec:
                   selector:
                     additionalProperties:
                       type: string
+                    description: The labels of the gateway's Pods.
                     type: object
                   servers:
                     description: As in Istio. `port.target_port`, and numbers for
@@ -1155,10 +1307,12 @@ spec:
                   annotations:
                     additionalProperties:
                       type: string
+                    description: Merged into the Namespace's annotations.
                     type: object
                   labels:
                     additionalProperties:
                       type: string
+                    description: Merged into the Namespace's labels.
                     type: object
                 type: object
               podDisruptionBudgets:
@@ -1166,16 +1320,20 @@ spec:
                 items:
                   properties:
                     maxUnavailable:
+                      description: Give this or `minAvailable`.
                       x-kubernetes-int-or-string: true
                     minAvailable:
                       description: Give this or `maxUnavailable`.
                       x-kubernetes-int-or-string: true
                     name:
+                      description: The disruption budget's name.
                       type: string
                     selector:
+                      description: Replaces its selector.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     unhealthyPodEvictionPolicy:
+                      description: '`IfHealthyBudget` or `AlwaysAllow`.'
                       type: string
                   type: object
                   x-kubernetes-validations:
@@ -1194,6 +1352,7 @@ spec:
                     items:
                       properties:
                         name:
+                          description: The Secret's name.
                           type: string
                       type: object
                     type: array
@@ -1217,14 +1376,17 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     container:
+                      description: The container's name.
                       type: string
                     limits:
                       additionalProperties:
                         x-kubernetes-int-or-string: true
+                      description: Merged into the container's limits.
                       type: object
                     requests:
                       additionalProperties:
                         x-kubernetes-int-or-string: true
+                      description: Merged into the container's requests.
                       type: object
                   type: object
                 type: array
@@ -1232,8 +1394,11 @@ spec:
                 description: Security Guard.
                 properties:
                   securityGuard:
+                    description: Knative's Security Guard, which watches the requests
+                      to each Service.
                     properties:
                       enabled:
+                        description: Whether to install it.
                         type: boolean
                     type: object
                 type: object
@@ -1244,29 +1409,34 @@ spec:
                     annotations:
                       additionalProperties:
                         type: string
+                      description: Merged into its annotations.
                       type: object
                     labels:
                       additionalProperties:
                         type: string
+                      description: Merged into its labels.
                       type: object
                     name:
+                      description: The Service's name.
                       type: string
                     selector:
                       additionalProperties:
                         type: string
+                      description: Merged into its selector.
                       type: object
                   type: object
                 type: array
               version:
-                description: '`1.23.0`, `1.23` for its newest known patch, or `latest`.
-                  Parrel goes there one minor at a time. With none, the newest known
-                  release is installed, and one that is running stays.'
+                description: '`1.23.0`, `1.23` for its newest patch, or `latest`.
+                  Parrel goes there one minor at a time. With none, the newest release
+                  that runs on the cluster is installed, and one that is running stays.'
                 type: string
               workloads:
                 description: Changes to Deployments, StatefulSets and Jobs.
                 items:
                   properties:
                     affinity:
+                      description: Replaces the Pods' affinity.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     annotations:
@@ -1275,9 +1445,11 @@ spec:
                       description: Merged into the workload and its Pods.
                       type: object
                     env:
+                      description: Environment variables for its containers.
                       items:
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           envVars:
                             description: Each replaces the variable of its name, or
@@ -1289,6 +1461,7 @@ spec:
                         type: object
                       type: array
                     hostNetwork:
+                      description: Whether its Pods use the node's network.
                       type: boolean
                     labels:
                       additionalProperties:
@@ -1296,28 +1469,40 @@ spec:
                       description: Merged into the workload and its Pods.
                       type: object
                     livenessProbes:
+                      description: Timings for its containers' liveness probes. An
+                        entry with no timing removes the probe.
                       items:
                         description: Timings for a container's probe. With none, the
                           probe is removed.
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           failureThreshold:
+                            description: How many probes in a row may fail.
                             format: int32
                             type: integer
                           initialDelaySeconds:
+                            description: How long after the start the first probe
+                              is made.
                             format: int32
                             type: integer
                           periodSeconds:
+                            description: The time between probes.
                             format: int32
                             type: integer
                           successThreshold:
+                            description: How many probes in a row must pass after
+                              a failure.
                             format: int32
                             type: integer
                           terminationGracePeriodSeconds:
+                            description: How long the container gets to stop after
+                              its probe has failed.
                             format: int64
                             type: integer
                           timeoutSeconds:
+                            description: How long one probe may take.
                             format: int32
                             type: integer
                         type: object
@@ -1328,30 +1513,43 @@ spec:
                     nodeSelector:
                       additionalProperties:
                         type: string
+                      description: Replaces the Pods' node selector.
                       type: object
                     readinessProbes:
+                      description: Timings for its containers' readiness probes. An
+                        entry with no timing removes the probe.
                       items:
                         description: Timings for a container's probe. With none, the
                           probe is removed.
                         properties:
                           container:
+                            description: The container's name.
                             type: string
                           failureThreshold:
+                            description: How many probes in a row may fail.
                             format: int32
                             type: integer
                           initialDelaySeconds:
+                            description: How long after the start the first probe
+                              is made.
                             format: int32
                             type: integer
                           periodSeconds:
+                            description: The time between probes.
                             format: int32
                             type: integer
                           successThreshold:
+                            description: How many probes in a row must pass after
+                              a failure.
                             format: int32
                             type: integer
                           terminationGracePeriodSeconds:
+                            description: How long the container gets to stop after
+                              its probe has failed.
                             format: int64
                             type: integer
                           timeoutSeconds:
+                            description: How long one probe may take.
                             format: int32
                             type: integer
                         type: object
@@ -1363,6 +1561,7 @@ spec:
                       minimum: 0
                       type: integer
                     resources:
+                      description: Requests and limits for its containers.
                       items:
                         properties:
                           claims:
@@ -1372,23 +1571,28 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
                           container:
+                            description: The container's name.
                             type: string
                           limits:
                             additionalProperties:
                               x-kubernetes-int-or-string: true
+                            description: Merged into the container's limits.
                             type: object
                           requests:
                             additionalProperties:
                               x-kubernetes-int-or-string: true
+                            description: Merged into the container's requests.
                             type: object
                         type: object
                       type: array
                     tolerations:
+                      description: Replaces the Pods' tolerations.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     topologySpreadConstraints:
+                      description: Replaces the Pods' spread constraints.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: 40490270ab671c29
+    parrel.dev/content: 541b851033a60ebc
   name: addonkinds.parrel.dev
 spec:
   conversion:
@@ -16,6 +16,8 @@ spec:
     kind: AddonKind
     listKind: AddonKindList
     plural: addonkinds
+    shortNames:
+    - adk
     singular: addonkind
   scope: Cluster
   versions:

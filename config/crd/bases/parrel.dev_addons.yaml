@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: a2495dc9190ec745
+    parrel.dev/content: 7430ed466801d876
   name: addons.parrel.dev
 spec:
   conversion:
@@ -16,6 +16,8 @@ spec:
     kind: Addon
     listKind: AddonList
     plural: addons
+    shortNames:
+    - ad
     singular: addon
   scope: Namespaced
   versions:
@@ -194,7 +196,7 @@ spec:
                         patch edits the object that it names.
                       properties:
                         annotationSelector:
-                          description: The same, for annotations.
+                          description: A selector of that form for the object's annotations.
                           type: string
                         group:
                           description: Such as `apps`.

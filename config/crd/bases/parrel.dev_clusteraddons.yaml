@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: 1306c3915af85c94
+    parrel.dev/content: e3d327b77c8558cf
   name: clusteraddons.parrel.dev
 spec:
   conversion:
@@ -16,6 +16,8 @@ spec:
     kind: ClusterAddon
     listKind: ClusterAddonList
     plural: clusteraddons
+    shortNames:
+    - cad
     singular: clusteraddon
   scope: Cluster
   versions:
@@ -198,7 +200,7 @@ spec:
                         patch edits the object that it names.
                       properties:
                         annotationSelector:
-                          description: The same, for annotations.
+                          description: A selector of that form for the object's annotations.
                           type: string
                         group:
                           description: Such as `apps`.

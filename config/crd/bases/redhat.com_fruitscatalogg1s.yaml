@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: 9756677cabc1951b
+    parrel.dev/content: 507f203a207d5a4d
   name: fruitscatalogg1s.redhat.com
 spec:
   conversion:
@@ -75,10 +75,13 @@ spec:
                       in place of `username` and `password`.
                     properties:
                       passwordKey:
+                        description: The key that has the password.
                         type: string
                       secret:
+                        description: The Secret's name.
                         type: string
                       usernameKey:
+                        description: The key that has the user's name.
                         type: string
                     required:
                     - passwordKey

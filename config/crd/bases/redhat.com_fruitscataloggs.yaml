@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: d6cfcbdf5cac9889
+    parrel.dev/content: 94bcbb4bac7849ad
   name: fruitscataloggs.redhat.com
 spec:
   conversion:
@@ -75,10 +75,13 @@ spec:
                       in place of `username` and `password`.
                     properties:
                       passwordKey:
+                        description: The key that has the password.
                         type: string
                       secret:
+                        description: The Secret's name.
                         type: string
                       usernameKey:
+                        description: The key that has the user's name.
                         type: string
                     required:
                     - passwordKey

@@ -71,6 +71,11 @@ impl Chart {
         )
     }
 
+    /// Whether `charts/` has each dependency that the chart declares.
+    pub fn has_its_dependencies(&self) -> bool {
+        crate::dependencies::check_dependencies(self).is_ok()
+    }
+
     /// Loads the bytes of a `.tgz`.
     pub fn from_archive(bytes: &[u8]) -> Result<Self, Error> {
         let budget = &mut Budget::default();

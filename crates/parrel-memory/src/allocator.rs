@@ -1,4 +1,4 @@
-//! The system's allocator, with a count for each thread. This is all of Parrel's unsafe code.
+//! The system's allocator, with a count for each thread.
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},

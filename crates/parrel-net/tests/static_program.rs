@@ -2,7 +2,12 @@
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
 
-use std::{env, fs, path::Path, process::Command};
+use std::{
+    env, fs,
+    io::{self, Write},
+    path::Path,
+    process::Command,
+};
 
 const MODULE: &str = "__attribute__((constructor)) static void load(void) { __builtin_trap(); }";
 const PROGRAM: &str = r#"
@@ -26,7 +31,8 @@ fn it_looks_up_names_without_the_hosts_modules() {
     let (directory, privately) = (directory.path(), "unshare --map-root-user --mount");
     if !succeeds(directory, &format!("{privately} true")) {
         assert!(env::var_os("CI").is_none(), "no mount namespace can be made");
-        return eprintln!("skipped: no mount namespace can be made");
+        // Written past the test harness, which would hide it.
+        return io::stderr().write_all(b"skipped: no mount namespace can be made\n").unwrap();
     }
     for (name, text) in [
         ("module.c", MODULE),

@@ -32,7 +32,7 @@ impl Kind for AddonKind {
     type Status = NoStatus;
 
     fn api(&self) -> Api {
-        Api::cluster_scoped("parrel.dev/v1alpha1", "AddonKind", "addonkinds")
+        Api::cluster_scoped("parrel.dev/v1alpha1", "AddonKind", "addonkinds").short_name("adk")
             .describe("Defines a kind from a chart or from channels. Its resources are served with the operator's rights.")
             .column(Column::new("Kind", "string", ".spec.kind"))
             .defining_kinds()

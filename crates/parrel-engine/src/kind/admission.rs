@@ -13,8 +13,9 @@ impl AnyKind {
         fill_in(&mut resource["spec"].clone(), &defaults, "/spec")
     }
 
-    /// Makes the engine's checks that need no cluster. Returns the warnings.
-    pub(crate) fn admit(&self, resource: &Value, kinds: &[Self]) -> Result<Vec<String>, Problem> {
+    /// Makes the checks of the validating webhook, which need no cluster. `kinds` are those that are served. Returns
+    /// the warnings.
+    pub fn admit(&self, resource: &Value, kinds: &[Self]) -> Result<Vec<String>, Problem> {
         let input = self.input(resource);
         let (controls, mut warnings) = (self.controls(&input)?, self.annotation_warnings(&input));
         match self.resolve(&input.id, &controls, kinds) {

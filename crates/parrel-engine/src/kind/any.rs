@@ -270,7 +270,9 @@ fn without_value(message: &str) -> String {
         "i32" | "i64" | "u16" | "u32" | "u64" => "a whole number",
         other => other,
     };
-    format!("expected {expected}, found {found}")
+    // YAML reads an unquoted 1.20 as the number 1.2.
+    let needs_quotes = expected == "a string" && ["floating point", "integer", "boolean"].contains(&found);
+    format!("expected {expected}, found {found}{}", if needs_quotes { "; put it in quotes" } else { "" })
 }
 
 pub fn string_map(value: &Value) -> BTreeMap<String, String> {

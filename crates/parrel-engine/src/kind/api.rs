@@ -17,6 +17,7 @@ pub struct Api {
     pub(crate) other_versions: Vec<String>,
     pub(crate) kind: String,
     pub(crate) plural: String,
+    short_names: Vec<String>,
     pub(crate) namespaced: bool,
     pub(crate) description: String,
     pub(crate) columns: Vec<Column>,
@@ -55,6 +56,7 @@ impl Api {
             other_versions: Vec::new(),
             kind: kind.into(),
             plural: plural.into(),
+            short_names: Vec::new(),
             namespaced: true,
             description: String::new(),
             columns: vec![
@@ -83,6 +85,12 @@ impl Api {
     /// Serves the same fields at another version too, so no conversion is needed.
     pub fn also_at(mut self, version: &str) -> Self {
         self.other_versions.push(version.into());
+        self
+    }
+
+    /// Adds a short name, by which kubectl and Parrel's commands know the kind too.
+    pub fn short_name(mut self, name: &str) -> Self {
+        self.short_names.push(name.into());
         self
     }
 
@@ -166,6 +174,11 @@ impl Api {
     /// The plural name.
     pub fn plural(&self) -> &str {
         &self.plural
+    }
+
+    /// Its [short names](Self::short_name).
+    pub fn short_names(&self) -> &[String] {
+        &self.short_names
     }
 
     /// Whether its resources live in namespaces.

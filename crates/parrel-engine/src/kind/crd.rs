@@ -42,7 +42,7 @@ pub fn crd<K: Kind>(kind: &K) -> Value {
             "schema": {"openAPIV3Schema": root},
         })
     };
-    let spec = json!({
+    let mut spec = json!({
         "group": api.group,
         "names": {
             "kind": api.kind,
@@ -55,6 +55,9 @@ pub fn crd<K: Kind>(kind: &K) -> Value {
         "conversion": {"strategy": "None"},
         "versions": api.versions().map(version).collect::<Vec<_>>(),
     });
+    if !api.short_names().is_empty() {
+        spec["names"]["shortNames"] = json!(api.short_names());
+    }
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

@@ -17,7 +17,7 @@ pub struct HealthRule {
     name: Option<String>,
     /// A CEL expression over `metadata`, `spec` and `status` that is true when the object is healthy.
     pub ready: String,
-    /// One that is true when it has failed, so that an upgrade need not wait for its timeout.
+    /// A CEL expression that is true when the object has failed, so that an upgrade need not wait for its timeout.
     pub failed: Option<String>,
 }
 

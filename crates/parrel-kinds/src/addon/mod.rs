@@ -66,12 +66,15 @@ impl<const IS_TENANTS: bool> Kind for AnyAddon<IS_TENANTS> {
     fn api(&self) -> Api {
         let (api, rights) = if IS_TENANTS {
             (
-                Api::namespaced("parrel.dev/v1alpha1", "Addon", "addons").acts_as_service_account(),
+                Api::namespaced("parrel.dev/v1alpha1", "Addon", "addons")
+                    .short_name("ad")
+                    .acts_as_service_account(),
                 "a ServiceAccount's",
             )
         } else {
             (
                 Api::cluster_scoped("parrel.dev/v1alpha1", "ClusterAddon", "clusteraddons")
+                    .short_name("cad")
                     .manages_anything(),
                 "the operator's",
             )

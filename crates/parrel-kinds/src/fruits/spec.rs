@@ -70,8 +70,11 @@ pub struct MongoDb {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SecretRef {
+    /// The Secret's name.
     pub secret: String,
+    /// The key that has the user's name.
     pub username_key: String,
+    /// The key that has the password.
     pub password_key: String,
 }
 

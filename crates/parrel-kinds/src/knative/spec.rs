@@ -15,8 +15,8 @@ pub type Texts = BTreeMap<String, String>;
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spec {
-    /// `1.23.0`, `1.23` for its newest known patch, or `latest`. Parrel goes there one minor at a time. With none,
-    /// the newest known release is installed, and one that is running stays.
+    /// `1.23.0`, `1.23` for its newest patch, or `latest`. Parrel goes there one minor at a time. With none,
+    /// the newest release that runs on the cluster is installed, and one that is running stays.
     pub version: String,
     /// Entries for Knative's ConfigMaps, each named with or without `config-`.
     pub config: BTreeMap<String, Texts>,
@@ -99,6 +99,7 @@ pub struct Registry {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Named {
+    /// The Secret's name.
     pub name: String,
 }
 
@@ -114,14 +115,23 @@ pub struct Workload {
     pub labels: Texts,
     /// Merged into the workload and its Pods.
     pub annotations: Texts,
+    /// Replaces the Pods' node selector.
     pub node_selector: Texts,
+    /// Replaces the Pods' tolerations.
     pub tolerations: Vec<Untyped>,
+    /// Replaces the Pods' spread constraints.
     pub topology_spread_constraints: Vec<Untyped>,
+    /// Replaces the Pods' affinity.
     pub affinity: Option<Untyped>,
+    /// Requests and limits for its containers.
     pub resources: Vec<Resources>,
+    /// Environment variables for its containers.
     pub env: Vec<Variables>,
+    /// Timings for its containers' readiness probes. An entry with no timing removes the probe.
     pub readiness_probes: Vec<Probe>,
+    /// Timings for its containers' liveness probes. An entry with no timing removes the probe.
     pub liveness_probes: Vec<Probe>,
+    /// Whether its Pods use the node's network.
     pub host_network: Option<bool>,
     /// Mounts of the Pod's own volumes, for its first container.
     pub volume_mounts: Vec<Untyped>,
@@ -132,8 +142,11 @@ pub struct Workload {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Resources {
+    /// The container's name.
     pub container: String,
+    /// Merged into the container's limits.
     pub limits: BTreeMap<String, Quantity>,
+    /// Merged into the container's requests.
     pub requests: BTreeMap<String, Quantity>,
     /// Has no effect.
     pub claims: Vec<Untyped>,
@@ -142,6 +155,7 @@ pub struct Resources {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Variables {
+    /// The container's name.
     pub container: String,
     /// Each replaces the variable of its name, or is added.
     pub env_vars: Vec<Untyped>,
@@ -151,21 +165,32 @@ pub struct Variables {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Probe {
+    /// The container's name.
     pub container: String,
+    /// How long after the start the first probe is made.
     initial_delay_seconds: i32,
+    /// How long one probe may take.
     timeout_seconds: i32,
+    /// The time between probes.
     period_seconds: i32,
+    /// How many probes in a row must pass after a failure.
     success_threshold: i32,
+    /// How many probes in a row may fail.
     failure_threshold: i32,
+    /// How long the container gets to stop after its probe has failed.
     termination_grace_period_seconds: i64,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Service {
+    /// The Service's name.
     pub name: String,
+    /// Merged into its labels.
     pub labels: Texts,
+    /// Merged into its annotations.
     pub annotations: Texts,
+    /// Merged into its selector.
     pub selector: Texts,
 }
 
@@ -176,18 +201,24 @@ pub struct Service {
     "message": "give minAvailable or maxUnavailable, not both",
 }]))]
 pub struct Budget {
+    /// The disruption budget's name.
     pub name: String,
     /// Give this or `maxUnavailable`.
     pub min_available: Option<IntOrString>,
+    /// Give this or `minAvailable`.
     pub max_unavailable: Option<IntOrString>,
+    /// Replaces its selector.
     pub selector: Option<Untyped>,
+    /// `IfHealthyBudget` or `AlwaysAllow`.
     pub unhealthy_pod_eviction_policy: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Namespace {
+    /// Merged into the Namespace's labels.
     pub labels: Texts,
+    /// Merged into the Namespace's annotations.
     pub annotations: Texts,
 }
 
@@ -204,29 +235,38 @@ pub struct HighAvailability {
 pub struct CustomCerts {
     /// `ConfigMap` or `Secret`.
     pub r#type: String,
+    /// The name of the ConfigMap or the Secret.
     pub name: String,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", default)]
 pub struct Ingresses {
+    /// The adapter for Istio.
     pub istio: Istio,
+    /// The adapter for Contour, which you install yourself.
     pub contour: Switch,
+    /// Kourier, which needs nothing else.
     pub kourier: Kourier,
+    /// The adapter for the Gateway API, whose implementation you install yourself.
     pub gateway_api: Switch,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Switch {
+    /// Whether to install it.
     pub enabled: bool,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", default)]
 pub struct Istio {
+    /// Whether to install it.
     pub enabled: bool,
+    /// Changes to the Gateway for traffic from outside the cluster.
     pub knative_ingress_gateway: Gateway,
+    /// Changes to the Gateway for traffic within the cluster.
     pub knative_local_gateway: Gateway,
 }
 
@@ -234,6 +274,7 @@ pub struct Istio {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Gateway {
+    /// The labels of the gateway's Pods.
     pub selector: Texts,
     /// As in Istio. `port.target_port`, and numbers for TLS versions, are accepted too.
     pub servers: Vec<Untyped>,
@@ -242,9 +283,11 @@ pub struct Gateway {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", default)]
 pub struct Kourier {
+    /// Whether to install it.
     pub enabled: bool,
     /// `ClusterIP`, `NodePort` or `LoadBalancer`, which is the default.
     pub service_type: String,
+    /// The address that its load balancer should have.
     pub service_load_balancer_ip: String,
     /// A node port.
     pub http_port: i32,
@@ -257,6 +300,7 @@ pub struct Kourier {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Security {
+    /// Knative's Security Guard, which watches the requests to each Service.
     pub security_guard: Switch,
 }
 

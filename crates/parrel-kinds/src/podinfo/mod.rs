@@ -59,6 +59,9 @@ impl Kind for MyAppResource {
         let name = &resource.name;
         let redis = resource.spec.redis.as_ref().filter(|redis| redis.enabled);
         let mut plan = Plan::new();
+        plan.set_version(
+            given(resource.spec.image.as_ref().and_then(|it| it.tag.as_deref())).unwrap_or(PODINFO_TAG),
+        );
         plan.add_json(podinfo(resource, redis.is_some(), context)?)?;
         plan.add_json(service(name, name, &[("http", 9898), ("grpc", 9999)]))?;
         if let Some(redis) = redis {

@@ -24,7 +24,9 @@ fn published_files_are_read_and_survive_rewriting() {
     if !folder.is_dir() {
         let is_set = |name| std::env::var_os(name).is_some();
         assert!(!is_set("CI") || is_set("PARREL_TEST_WITHOUT_SHARED"), "{} is missing", folder.display());
-        eprintln!("skipped: {} is missing", folder.display());
+        // Written past the test harness, which would hide it.
+        let note = format!("skipped: {} is missing\n", folder.display());
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
         return;
     }
     let mut objects_read = 0;

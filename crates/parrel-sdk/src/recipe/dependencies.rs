@@ -1,29 +1,25 @@
 //! Fetches the dependencies that a chart's directory lacks, as `helm dependency build` would.
 
-use parrel_engine::{Context, Problem};
+use parrel_engine::Problem;
 use parrel_manifest::yaml::{self, Node};
-use parrel_source::{File, Location};
+use parrel_source::{Fetched, File, Location};
 
-use super::{
-    downloads::Downloads,
-    tree::{self, Tree},
-};
+use super::tree;
 
 /// As for subcharts that are already there.
 const DEEPEST: usize = 16;
 const MOST_FILES: usize = 20_000;
 
-/// The chart's files, with every dependency under `charts/`.
-pub fn vendor(
-    tree: &Tree,
-    field: &str,
+/// The files of the chart at `path`, with every dependency under `charts/`. `read` gives the files below a directory
+/// by their paths from there, and `download` is given what to call a dependency in a problem.
+pub fn with_dependencies(
     path: &str,
-    downloads: &mut Downloads,
-    context: &mut Context,
+    read: impl Fn(&str) -> Result<Vec<File>, Problem>,
+    mut download: impl FnMut(&str, &Location) -> Result<Fetched, Problem>,
 ) -> Result<Vec<File>, Problem> {
-    let (mut all, mut pending) = (Vec::new(), vec![(path.to_owned(), String::new(), 0)]);
+    let (mut all, mut pending) = (Vec::<File>::new(), vec![(path.to_owned(), String::new(), 0)]);
     while let Some((path, prefix, depth)) = pending.pop() {
-        let mut files = tree.files(field, &path)?;
+        let mut files = read(&path)?;
         let (declared, locked) = (
             listed(&files, ["Chart.yaml", "requirements.yaml"]),
             listed(&files, ["Chart.lock", "requirements.lock"]),
@@ -37,11 +33,15 @@ pub fn vendor(
             added.push((name, range));
             let subject = format!("the chart's dependency {name}");
             let refused = |cause: &str| Problem::new("InvalidChart", format!("{subject}: {cause}"));
-            let place = format!("charts/fetched-{}", added.len());
+            // The name and the version are the chart's text, and the files may be written to disk.
+            let place = |ending: &str| {
+                let is_odd = |it: char| !it.is_ascii_alphanumeric() && !".+-".contains(it);
+                format!("{prefix}charts/{}", format!("{name}-{ending}").replace(is_odd, "_"))
+            };
             if let Some(relative) = repo.strip_prefix("file://") {
                 let inner = tree::join(&path, relative).filter(|_| !relative.starts_with('/'));
                 let inner = inner.ok_or_else(|| refused("its path leads out of the source"))?;
-                pending.push((inner, format!("{prefix}{place}/"), depth + 1));
+                pending.push((inner, place(&added.len().to_string()) + "/", depth + 1));
             } else if repo.contains("://") {
                 let version = locked
                     .items()
@@ -51,9 +51,12 @@ pub fn vendor(
                 let version = version.into_iter().find(|it| satisfies(it, range)).unwrap_or(range);
                 let location =
                     Location::Chart { repo: repo.into(), name: name.into(), version: version.into() };
-                let archive = downloads.further(&subject, &location, context)?.fetched.content.packed();
-                let archive = archive.map_err(|error| crate::sources::problem(&subject, &error))?;
-                all.extend(archive.map(|bytes| File::new(format!("{prefix}{place}.tgz"), bytes)));
+                let fetched = download(&subject, &location)?;
+                let archive =
+                    fetched.content.packed().map_err(|error| crate::sources::problem(&subject, &error))?;
+                let file = place(&format!("{}.tgz", fetched.revision));
+                all.retain(|earlier| earlier.name != file);
+                all.extend(archive.map(|bytes| File::new(file, bytes)));
             } else {
                 return Err(refused("its repository must be a URL, and not the name of one"));
             }

@@ -12,6 +12,8 @@ mod spec;
 mod tree;
 mod values;
 
+#[doc(hidden)]
+pub use dependencies::with_dependencies;
 use parrel_engine::{Api, Resource, names};
 pub use spec::{Recipe, Source};
 

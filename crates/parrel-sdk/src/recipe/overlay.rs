@@ -32,7 +32,7 @@ struct Target {
     namespace: Option<String>,
     /// Such as `app=web,tier in (a,b)`.
     label_selector: Option<String>,
-    /// The same, for annotations.
+    /// A selector of that form for the object's annotations.
     annotation_selector: Option<String>,
 }
 

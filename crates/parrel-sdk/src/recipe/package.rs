@@ -6,6 +6,7 @@ use parrel_engine::{Cause, Context, Plan, Problem};
 use parrel_helm::{Chart, Release};
 use parrel_kustomize::{FILE_NAMES, Overlay};
 use parrel_manifest::{Object, read_objects};
+use parrel_source::Fetched;
 
 use super::{
     Job, SOURCE_REVISION, dependencies,
@@ -75,7 +76,11 @@ impl Job<'_> {
         downloads: &mut Downloads,
         context: &mut Context,
     ) -> Result<Arc<Chart>, Problem> {
-        let files = dependencies::vendor(&found.tree, found.field, &found.path, downloads, context)?;
+        let files = dependencies::with_dependencies(
+            &found.path,
+            |path| found.tree.files(found.field, path),
+            |subject, location| Ok(Fetched::clone(&downloads.further(subject, location, context)?.fetched)),
+        )?;
         self.sources.charts.parse(if found.path.is_empty() { "the chart" } else { &found.path }, files)
     }
 

@@ -4,6 +4,7 @@ use std::{pin::pin, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use futures::StreamExt;
+use k8s_openapi::api::core::v1::Node;
 use kube::{
     Api, Client,
     api::{DynamicObject, Patch, PatchParams},
@@ -26,6 +27,10 @@ use crate::cli::{
 
 /// Not the operator's own, whose entry is proof that it manages an object.
 const FIELD_MANAGER: &str = "parrel-cli";
+/// How the API server says, of an apply and of any other write, that a field is not the string that it should be.
+const NOT_A_STRING: [&str; 2] = ["expected string, got", "must be of type string"];
+pub const NO_OPERATOR: &str = "this sandbox only simulates Pods, so an operator in one does nothing. \
+    Run `parrel run` beside the sandbox, or start it with `parrel sandbox --operator`";
 const QUIET_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -38,6 +43,29 @@ pub struct Place {
     operator_namespace: Option<String>,
     #[command(flatten)]
     pub connection: Connection,
+}
+
+/// `KIND/NAME` or `KIND NAME`, as kubectl takes them.
+#[derive(Clone, clap::Args)]
+pub struct Operand {
+    /// The resource; a space will do in place of the slash
+    #[arg(value_name = "KIND/NAME")]
+    pub resource: String,
+    #[arg(hide = true)]
+    pub name: Option<String>,
+}
+
+impl Operand {
+    /// The kind, and the name if there is one.
+    pub fn split(&self) -> anyhow::Result<(&str, Option<&str>)> {
+        match (self.resource.split_once('/'), self.name.as_deref()) {
+            (Some(_), Some(more)) => {
+                bail!("{} is a resource already, so {more} is one word too many", self.resource)
+            }
+            (Some((kind, name)), None) => Ok((kind, Some(name))),
+            (None, name) => Ok((&self.resource, name)),
+        }
+    }
 }
 
 pub struct Cluster {
@@ -63,6 +91,10 @@ pub struct Resource {
 /// kube's own messages repeat themselves.
 pub fn explain(error: kube::Error) -> anyhow::Error {
     match error {
+        // YAML reads an unquoted 1.20 as the number 1.2.
+        kube::Error::Api(refusal) if NOT_A_STRING.iter().any(|words| refusal.message.contains(words)) => {
+            anyhow!("{}; if that is a number or a boolean, put it in quotes", refusal.message)
+        }
         kube::Error::Api(refusal) => anyhow!("{}", refusal.message),
         error => anyhow!("no answer from the API server: {}", parrel_net::explain(&error)),
     }
@@ -113,10 +145,17 @@ impl Cluster {
         }
     }
 
-    /// Takes `KIND/NAME`.
-    pub fn named(&self, kinds: &[AnyKind], operand: &str) -> anyhow::Result<Handle> {
-        let (kind, name) = operand.split_once('/').with_context(|| format!("{operand} must be KIND/NAME"))?;
+    pub fn named(&self, kinds: &[AnyKind], operand: &Operand) -> anyhow::Result<Handle> {
+        let (kind, name) = operand.split()?;
+        let name = name.with_context(|| format!("name one resource, as {kind}/NAME or {kind} NAME"))?;
         Ok(self.handle(find_kind(kinds, kind)?, None, name))
+    }
+
+    /// Whether this is a sandbox, whose Pods run nothing. A cluster whose nodes may not be read is none.
+    pub async fn is_simulated(client: &Client) -> bool {
+        let node = Api::<Node>::all(client.clone()).get("sandbox").await.ok();
+        node.and_then(|it| it.status?.node_info)
+            .is_some_and(|it| it.container_runtime_version.starts_with("simulated:"))
     }
 
     /// Where an object belongs.
@@ -164,6 +203,11 @@ impl Resource {
     /// A status about an earlier spec is not taken to be about this one.
     fn is_current(&self) -> bool {
         self.status.observed_generation == self.body["metadata"]["generation"].as_i64()
+    }
+
+    /// Whether the operator has said anything of this spec.
+    pub fn is_answered(&self) -> bool {
+        self.is_current() && self.status.condition("Ready").is_some()
     }
 
     pub fn holds(&self, condition: &str) -> bool {

@@ -47,6 +47,8 @@ pub async fn kinds(client: &kube::Client) -> anyhow::Result<Vec<AnyKind>> {
                 if resource["scope"] == "Namespaced" { Api::namespaced } else { Api::cluster_scoped };
             let api =
                 scoped(&api_version, &text(&resource["responseKind"]["kind"]), &text(&resource["resource"]));
+            let api =
+                items(&resource["shortNames"]).iter().fold(api, |api, name| api.short_name(&text(name)));
             if !kinds.iter().any(|known| known.api().crd_name() == api.crd_name()) {
                 kinds.push(AnyKind::new(Foreign(api)));
             }

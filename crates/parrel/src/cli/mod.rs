@@ -1,12 +1,14 @@
 //! The `parrel` command. Results go to standard output; progress and errors go to standard error.
 
 pub mod catalog;
+mod chart;
 pub mod cluster;
 pub mod commands;
 pub mod connection;
 #[cfg(all(feature = "kinds", feature = "sandbox"))]
 mod demo;
 mod discovered;
+mod help;
 pub mod installed;
 mod logging;
 pub mod output;
@@ -23,7 +25,7 @@ use std::{
 };
 
 use catalog::Catalog;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{
     apply, bundle, control, diff, history, image, install, kustomize, manifests, mirror, render, run,
     scaffold, status, template, test, uninstall,
@@ -34,13 +36,19 @@ use crate::Program;
 
 /// Installs, upgrades, repairs and removes software on Kubernetes, from custom resources.
 #[derive(Parser)]
-#[command(name = "parrel", version)]
+#[command(name = "parrel", version, max_term_width = 110)]
 struct Cli {
     /// The directory of an operator of your own [default: this one, if it has a parrel.yaml]
-    #[arg(long, global = true, env = "PARREL_PROJECT", value_name = "DIR", help_heading = "Project")]
+    #[arg(long, global = true, env = "PARREL_PROJECT", value_name = "DIR", help_heading = "Global options")]
     project: Option<PathBuf>,
     /// The memory that one render may take [default: 192]
-    #[arg(long, global = true, env = "PARREL_RENDER_MEMORY", value_name = "MIB", help_heading = "Limits")]
+    #[arg(
+        long,
+        global = true,
+        env = "PARREL_RENDER_MEMORY",
+        value_name = "MIB",
+        help_heading = "Global options"
+    )]
     render_memory: Option<NonZeroU16>,
     #[command(subcommand)]
     command: Command,
@@ -48,22 +56,24 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show install, repair, reconfigure, upgrade and uninstall on a local control plane
+    /// Watch an install, a repair and an upgrade on a local cluster
     #[cfg(all(feature = "kinds", feature = "sandbox"))]
     Demo,
     /// Run the operator, in or out of the cluster
     Run(run::Args),
     /// Put the operator on the cluster, or upgrade it
     Install(install::Args),
-    /// Take the operator off the cluster, and leave the software that it installed running
+    /// Take the operator off the cluster, and leave its software running
     Uninstall(uninstall::Args),
-    /// Print the operator's objects, or write them as a kustomize layout or a Helm chart
+    /// Print the operator's objects, or write them for kustomize or Helm
     Manifests(manifests::Args),
     /// Write the operator's OLM bundle and catalogue
     Bundle(bundle::Args),
     /// Print the objects that a resource stands for, with no cluster
     Render(render::Args),
-    /// Show what applying resources would change; exit with 0 for nothing, 1 for changes and 2 for an error
+    /// Show what applying resources would change
+    ///
+    /// It exits with 0 if nothing would change, 1 if something would, and 2 for an error.
     Diff(diff::Args),
     /// Apply resources, and follow them until they are ready
     Apply(apply::Args),
@@ -77,27 +87,27 @@ enum Command {
     History(history::Args),
     #[command(flatten)]
     Control(control::Control),
-    /// Run a project's tests, or the test hooks of a resource's chart
+    /// Run the test hooks of a resource's chart, or a project's tests
     Test(test::Args),
     /// Start a project for an operator of your own
     Init(scaffold::Init),
-    /// Add to a project
+    /// Add a kind to a project
     #[command(subcommand)]
     Create(scaffold::Create),
-    /// Print a resource for what another tool installed
+    /// Print the resource that takes over what another tool installed
     #[command(subcommand)]
     #[cfg(feature = "kinds")]
     Import(commands::import::Import),
-    /// Download what resources need, for an air gap, and list their images
+    /// Download what resources need in an air gap, and list their images
     Mirror(mirror::Args),
-    /// Build the operator's container image, with no Docker, and print its digest
+    /// Build the operator's container image, with no Docker
     Image(image::Args),
-    /// Print a shell's completions
+    /// Print the completions for a shell
     Completions {
         /// The shell
         shell: clap_complete::Shell,
     },
-    /// Start a local control plane with simulated Pods, until Ctrl-C, or run a command beside a real node
+    /// Start a local cluster to try things on, with no Docker
     #[cfg(feature = "sandbox")]
     Sandbox(commands::sandbox::Args),
 }
@@ -108,6 +118,8 @@ impl Command {
         match self {
             Self::Image(args) => args.binary.is_none().then_some(&["--release"]),
             Self::Test(args) if args.needs_sandbox() => Some(&["--features=sandbox"]),
+            #[cfg(feature = "sandbox")]
+            Self::Sandbox(args) => args.operator.then_some(&["--features=sandbox"]),
             Self::Test(args) => args.resource.is_none().then_some(&[]),
             Self::Run(_)
             | Self::Render(_)
@@ -124,7 +136,9 @@ impl Command {
 
 pub fn main(program: &Program) -> ExitCode {
     parrel_net::use_built_in_name_services();
-    let Cli { project, render_memory, command } = Cli::parse();
+    let matches = help::with_groups_and_examples(Cli::command()).get_matches();
+    let Cli { project, render_memory, command } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|it| it.exit());
     if let Some(mebibytes) = render_memory {
         parrel_memory::set_limit_of_a_render(usize::from(mebibytes.get()) << 20);
     }
@@ -176,7 +190,7 @@ fn execute(command: Command, program: &Program, project: Option<&Path>) -> anyho
         #[cfg(all(feature = "kinds", feature = "sandbox"))]
         Command::Demo => block_on(demo::demo()),
         #[cfg(feature = "sandbox")]
-        Command::Sandbox(args) => return block_on(commands::sandbox::sandbox(args)),
+        Command::Sandbox(args) => return block_on(commands::sandbox::sandbox(args, catalog)),
     }
     .map(|()| ExitCode::SUCCESS)
 }

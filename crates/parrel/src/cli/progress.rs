@@ -60,7 +60,7 @@ pub async fn follow(cluster: &Cluster, handle: &Handle) -> anyhow::Result<Resour
     let show = async |resource: &Resource| {
         let (reason, message) = resource.reason();
         let is_over = resource.holds("Ready") || resource.holds("Stalled") || reason == "Suspended";
-        if reason == "Pending" {
+        if !resource.is_answered() {
             return false;
         }
         // Progress is a courtesy, so the right to read the objects is not needed.

@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 
 use crate::{
     fixtures::{config_map, podinfo, service, widget, widget_crd},
-    harness::{Test, assert_has, objects, parrel, run, web},
+    harness::{Test, assert_has, helm, objects, parrel, repository, run, web},
+    servers::Charts,
 };
 
 #[tokio::test]
@@ -222,4 +223,104 @@ fn a_mirror_stands_in_for_the_urls_in_a_spec_and_for_a_channels_server() {
     let rendered = run(parrel().args(["render", "--mirror", directory]).args(rest), &resources).unwrap();
     assert_has(&rendered, &["name: mine", "name: from-the-channel"]);
     assert_eq!(requests.load(Ordering::SeqCst), filled);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn commands_take_what_kubectl_takes_and_status_can_watch() {
+    let test = Test::start().await;
+    let (app, addon) =
+        (test.submit(podinfo(&test.name, "app", json!({}))).await, test.addon(&config_map("a", "1")).await);
+    test.ready(&app).await;
+    test.ready(&addon).await;
+    test.edit(&app, json!({"metadata": {"labels": {"team": test.name}}})).await;
+    let cli = |words: &str| run(test.cli(&words.split(' ').collect::<Vec<_>>()).args(["-n", &test.name]), "");
+    assert_has(&cli("status myappresource app").unwrap(), &["Version:", "6.14.1", "Details:\n  ready: true"]);
+    assert_eq!(cli(&format!("status -l team={}", test.name)).unwrap().lines().count(), 2);
+    assert_has(&cli(&format!("history cad {}", addon.name)).unwrap(), &["Healthy"]);
+    assert_has(&test.kubectl(&["get", "cad", &addon.name]), &["Healthy"]);
+    assert_has(&cli("history myappresource").unwrap_err(), &["as myappresource/NAME or myappresource NAME"]);
+    assert_has(&cli("history myappresource/app 2").unwrap_err(), &["one word too many"]);
+    for words in ["rollback myappresource app 7", "rollback myappresource/app 7"] {
+        assert_has(&cli(words).unwrap_err(), &["revision 7"]);
+    }
+
+    let mut watch = test
+        .cli(&["status", "myappresource", "--watch", "-n", &test.name])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.contains("myappresource/app") && line.contains("Ready")));
+    cli("suspend myappresource app").unwrap();
+    assert_has(&lines.next().unwrap(), &["Suspended"]);
+    test.delete(&app).await;
+    assert!(lines.any(|line| line.contains("Deleted")));
+    watch.kill().unwrap();
+    watch.wait().unwrap();
+
+    let unquoted = "{apiVersion: operator.knative.dev/v1beta1, kind: KnativeServing, metadata: {name: a}, spec: {version: 1.20}}";
+    for command in [
+        parrel().args(["render", "-f", "-"]),
+        &mut test.cli(&["apply", "-f", "-"]),
+        &mut test.cli(&["diff", "-f", "-"]),
+    ] {
+        assert_has(&run(command, unquoted).unwrap_err(), &["spec.version", "put it in quotes"]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn apply_ends_with_a_problem_whose_reason_is_pending() {
+    let mut test = Test::start().await;
+    test.kill();
+    let app = podinfo(&test.name, "app", json!({}));
+    let at = test.submit(app.clone()).await;
+    let condition = |name, status| json!({"type": name, "status": status, "reason": "Pending", "message": "it is the kind's word", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let status = json!({"observedGeneration": 1, "conditions": [condition("Ready", "False"), condition("Stalled", "True")]});
+    test.edit(&at.subresource("status"), json!({"status": status})).await;
+    let applied = run(&mut test.cli(&["apply", "-f", "-", "--timeout=2m"]), &app.to_string());
+    assert_has(&applied.unwrap_err(), &["it is the kind's word"]);
+}
+
+#[test]
+fn a_sandbox_with_no_operator_says_how_to_get_one() {
+    let script = "parrel install 2>&1 && parrel apply -f config/samples/podinfo.yaml";
+    let said =
+        run(parrel().current_dir(repository()).args(["sandbox", "--", "sh", "-c", script]), "").unwrap_err();
+    assert_has(
+        &said,
+        &["is installed in parrel-system, but this sandbox only simulates Pods", "no operator has answered"],
+    );
+}
+
+#[test]
+fn template_and_create_api_fetch_a_charts_dependencies_as_helm_does() {
+    let (Some(charts), Some(helm), work) = (Charts::new(), helm(), tempfile::tempdir().unwrap()) else {
+        return;
+    };
+    for version in ["1.0.0", "1.1.0"] {
+        charts.add("db", version, &[("templates/a.yaml", &config_map("db", "{{ .Chart.Version }}"))]);
+    }
+    charts.index(&[]);
+    let (served, chart) = (charts.directory(), work.path().join("app"));
+    let repo = web::serve(move |file| std::fs::read(served.join(file)).ok().into());
+    let needs = |version| format!("dependencies: [{{name: db, version: {version}, repository: '{repo}'}}]\n");
+    std::fs::create_dir(&chart).unwrap();
+    std::fs::write(
+        chart.join("Chart.yaml"),
+        format!("apiVersion: v2\nname: app\nversion: 1.0.0\n{}", needs("1.x")),
+    )
+    .unwrap();
+    std::fs::write(chart.join("Chart.lock"), needs("1.0.0")).unwrap();
+    let within = |mut command: std::process::Command, words: &str| {
+        run(command.current_dir(&work).env("HOME", work.path()).args(words.split(' ')), "")
+    };
+
+    assert_has(&within(parrel(), "template app").unwrap_err(), &["missing from charts/: db"]);
+    within(parrel(), "init --domain=example.com --name=shop").unwrap();
+    within(parrel(), "create api --group=apps --version=v1 --kind=App --chart=app").unwrap();
+    assert!(work.path().join("charts/app/charts/db-1.0.0.tgz").exists());
+    let ours = within(parrel(), "template app --dependency-update").unwrap();
+    assert!(!chart.join("charts").exists());
+    let helms = within(std::process::Command::new(helm), "template app --dependency-update").unwrap();
+    assert!(ours.contains("1.1.0") && helms.ends_with(&ours), "{ours}{helms}");
 }

@@ -62,9 +62,15 @@ fn the_layout_in_config_is_current() {
     let fresh = tempfile::tempdir().unwrap();
     manifests(&["--kustomize", text(fresh.path())]);
     for directory in fs::read_dir(&fresh).unwrap().map(|it| it.unwrap().file_name()) {
-        let files = |root: &Path| -> BTreeMap<_, _> {
-            let entries = fs::read_dir(root.join(&directory)).unwrap().map(Result::unwrap);
-            entries.map(|it| (it.file_name(), read(it.path()))).collect()
+        let files = |root: &Path| {
+            let (mut pending, mut files) = (vec![root.join(&directory)], BTreeMap::new());
+            while let Some(path) = pending.pop() {
+                match fs::read_dir(&path) {
+                    Ok(entries) => pending.extend(entries.map(|it| it.unwrap().path())),
+                    Err(_) => drop(files.insert(path.strip_prefix(root).unwrap().to_owned(), read(&path))),
+                }
+            }
+            files
         };
         let is_current = files(fresh.path()) == files(&repository().join("config"));
         assert!(is_current, "config/{} is out of date: run `make manifests`", directory.display());

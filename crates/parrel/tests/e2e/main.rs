@@ -42,6 +42,7 @@ mod kustomizations;
 mod lifecycle;
 mod load;
 mod manifests_of_knative;
+mod manual;
 mod messy_input;
 mod model;
 mod monitoring;

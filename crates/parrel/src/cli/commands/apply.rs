@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use futures::future::try_join_all;
 use parrel_engine::AnyKind;
 use parrel_manifest::{Object, ObjectId};
@@ -10,17 +10,19 @@ use parrel_manifest::{Object, ObjectId};
 use super::{Files, kind_of, subject_of};
 use crate::cli::{
     catalog::Catalog,
-    cluster::{Place, explain},
+    cluster::{Cluster, Handle, NO_OPERATOR, Place, explain},
     output::{self, Format},
     progress,
 };
+
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
     files: Files,
-    /// Return once they are stored
+    /// Return once the resources are stored
     #[arg(long)]
     no_wait: bool,
     /// Stop following after this long, such as 10m; the operator goes on
@@ -62,12 +64,28 @@ pub async fn apply(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
     if !args.no_wait {
         let all = try_join_all(handles.iter().map(|handle| progress::succeed(&cluster, handle)));
         let patience = args.timeout.map_or(Duration::MAX, jiff::SignedDuration::unsigned_abs);
-        let ended = tokio::time::timeout(patience, all)
-            .await
-            .map_err(|_| anyhow!("not ready within --timeout"))??;
+        let ended = tokio::select! {
+            ended = tokio::time::timeout(patience, all) => ended.map_err(|_| anyhow!("not ready within --timeout"))??,
+            () = until_hopeless(&cluster, &handles), if args.timeout.is_none() => {
+                bail!("no operator has answered; {NO_OPERATOR}");
+            }
+        };
         resources = ended.into_iter().map(|resource| resource.body).collect();
     }
     args.output.map_or(Ok(()), |format| Ok(output::print(&output::value(&output::list(&resources), format))?))
+}
+
+/// Completes if this is a sandbox in which no operator answers. On a real cluster, one may be about to start.
+async fn until_hopeless(cluster: &Cluster, handles: &[Handle]) {
+    tokio::time::sleep(LONGEST_SILENCE).await;
+    let mut is_hopeless = Cluster::is_simulated(&cluster.client).await;
+    for handle in handles {
+        is_hopeless =
+            is_hopeless && handle.get().await.is_ok_and(|resource| resource.body["status"].is_null());
+    }
+    if !is_hopeless {
+        std::future::pending::<()>().await;
+    }
 }
 
 /// Namespaces, other objects, and then each resource after those that it depends on, so that the operator knows of a

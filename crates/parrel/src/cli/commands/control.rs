@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::cli::{
     catalog::Catalog,
-    cluster::{Cluster, Handle, Place, Resource},
+    cluster::{Cluster, Handle, Operand, Place, Resource},
     output::{self, Format},
     progress,
 };
@@ -14,10 +14,9 @@ use crate::cli::{
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// The resource
-    #[arg(value_name = "KIND/NAME")]
-    pub resource: String,
-    /// Return once it is asked for
+    #[command(flatten)]
+    pub resource: Operand,
+    /// Do not wait for the outcome
     #[arg(long)]
     pub no_wait: bool,
     /// Print the resource as it ends
@@ -31,15 +30,15 @@ pub struct Args {
 pub enum Control {
     /// Stop upgrading and repairing a resource
     Suspend(Args),
-    /// Go on upgrading and repairing it
+    /// Go on upgrading and repairing a suspended resource
     Resume(Args),
-    /// Look at its source and its objects now, and try again what failed
+    /// Look at a resource's source and objects now, and retry what failed
     Reconcile(Args),
     /// Let the revision that waits for approval begin
     Approve {
         #[command(flatten)]
         args: Args,
-        /// Only if it is this one, as parrel status showed it
+        /// Approve only the revision with this id, which parrel status shows
         #[arg(long)]
         id: Option<String>,
     },
@@ -57,7 +56,15 @@ pub enum Control {
 /// What shows that the operator has taken up a request.
 type Heeded = Box<dyn Fn(&Resource) -> bool>;
 
-pub async fn control(control: Control, catalog: &Catalog) -> anyhow::Result<()> {
+pub async fn control(mut control: Control, catalog: &Catalog) -> anyhow::Result<()> {
+    // After `KIND/NAME`, the second word is the revision.
+    if let Control::Rollback { args, revision: revision @ None } = &mut control
+        && args.resource.resource.contains('/')
+        && let Some(word) = args.resource.name.take()
+    {
+        *revision =
+            Some(word.parse().ok().with_context(|| format!("{word} is not the number of a revision"))?);
+    }
     let (Control::Suspend(args)
     | Control::Resume(args)
     | Control::Reconcile(args)

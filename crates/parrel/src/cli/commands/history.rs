@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::cli::{
     catalog::Catalog,
-    cluster::Place,
+    cluster::{Operand, Place},
     output::{self, Format},
     style::tame,
 };
@@ -13,9 +13,8 @@ use crate::cli::{
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// The resource
-    #[arg(value_name = "KIND/NAME")]
-    resource: String,
+    #[command(flatten)]
+    resource: Operand,
     /// Print the revisions as data
     #[arg(short, long, value_enum, value_name = "FORMAT")]
     output: Option<Format>,

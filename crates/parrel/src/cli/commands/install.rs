@@ -7,6 +7,7 @@ use parrel_manifest::Object;
 use super::shipping::Description;
 use crate::cli::{
     catalog::Catalog,
+    cluster::{Cluster, NO_OPERATOR},
     connection::Connection,
     installed::{Installed, Share, wait},
 };
@@ -68,7 +69,11 @@ pub async fn install(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
     };
     wait(args.timeout.unsigned_abs(), awaited).await?;
     let (values, version) = (&installed.installation.values, &installed.installation.product.version);
-    eprintln!("{} {version} is running in {}, from {}.", values.name, namespace.name(), values.image);
+    if Cluster::is_simulated(&installed.client).await {
+        eprintln!("{} {version} is installed in {}, but {NO_OPERATOR}.", values.name, namespace.name());
+    } else {
+        eprintln!("{} {version} is running in {}, from {}.", values.name, namespace.name(), values.image);
+    }
     Ok(())
 }
 

@@ -47,12 +47,12 @@ impl Files {
     }
 }
 
-/// A kind by its name or its plural, in any case.
-/// `name` is a kind or its plural, and may have the group after a dot.
+/// `name` is a kind, its plural or a short name, in any case, and may have the group after a dot.
 pub fn find_kind<'a>(kinds: &'a [AnyKind], name: &str) -> anyhow::Result<&'a AnyKind> {
     let (word, group) = name.split_once('.').map_or((name, None), |(word, group)| (word, Some(group)));
     let is_named = |kind: &&AnyKind| {
-        [kind.api().kind(), kind.api().plural()].iter().any(|known| known.eq_ignore_ascii_case(word))
+        let short = kind.api().short_names().iter().map(String::as_str);
+        short.chain([kind.api().kind(), kind.api().plural()]).any(|known| known.eq_ignore_ascii_case(word))
             && group.is_none_or(|group| group == kind.api().group())
     };
     kinds

@@ -4,9 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use parrel_project::{Dependency, NewKind, NewProject, Project, Way};
-use parrel_source::{Access, Depth, Directories, Fetcher, File, Limits, Location};
+use parrel_source::{Access, Fetcher, File, Limits, Location};
 
-use crate::{cli::settings::Settings, testing::golden};
+use crate::{
+    cli::{
+        chart::{Versions, files_with_dependencies},
+        settings::Settings,
+    },
+    testing::golden,
+};
 
 /// A release is built knowing its repository.
 const REPOSITORY: Option<&str> = option_env!("PARREL_GIT");
@@ -145,9 +151,7 @@ fn chart_files(chart: &str, args: &Api) -> anyhow::Result<Vec<File>> {
             fetch(Location::Chart { repo: repo.into(), name: name.into(), version })?
         }
         _ if chart.contains("://") => fetch(Location::Url(chart.into()))?,
-        _ if Path::new(chart).is_dir() => {
-            Directories::new("--chart", vec![chart.into()]).manifests(".", Depth::Everything)?
-        }
+        _ if Path::new(chart).is_dir() => files_with_dependencies(Path::new(chart), Versions::Locked)?,
         _ => Fetcher::new(None, Limits::default()).open(Path::new(chart))?.files()?,
     };
     let roots = files.iter().filter_map(|it| it.name.strip_suffix("Chart.yaml"));

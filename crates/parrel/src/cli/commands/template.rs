@@ -9,7 +9,10 @@ use anyhow::{Context, anyhow};
 use parrel_helm::{Chart, NoCluster, Release, Values};
 
 use super::read_input;
-use crate::cli::output;
+use crate::cli::{
+    chart::{Versions, files_with_dependencies},
+    output,
+};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -53,6 +56,9 @@ pub struct Args {
     /// Render as for an upgrade
     #[arg(long)]
     is_upgrade: bool,
+    /// Fetch the dependencies that charts/ lacks; the directory is not changed
+    #[arg(long)]
+    dependency_update: bool,
 }
 
 pub fn template(args: &Args) -> anyhow::Result<()> {
@@ -62,10 +68,19 @@ pub fn template(args: &Args) -> anyhow::Result<()> {
     release.is_upgrade = args.is_upgrade;
     let mut cluster = NoCluster::new(args.kube_version.as_deref(), args.api_versions.clone());
     // The process is about to end, and freeing a chart's trees takes a good part of the time of making them.
-    let chart = ManuallyDrop::new(Chart::from_path(Path::new(chart))?);
+    let chart = ManuallyDrop::new(load(Path::new(chart), args)?);
     let rendered = chart.render(&release, &values(args)?, &mut cluster);
     let rendered = rendered.map_err(|error| anyhow!("{}", error.report()))?;
     Ok(output::print(&rendered.to_text(args.include_crds, &args.show_only)?)?)
+}
+
+fn load(path: &Path, args: &Args) -> anyhow::Result<Chart> {
+    let chart = Chart::from_path(path)?;
+    if !args.dependency_update || !path.is_dir() || chart.has_its_dependencies() {
+        return Ok(chart);
+    }
+    let files = files_with_dependencies(path, Versions::Newest)?;
+    Ok(Chart::from_files(files.into_iter().map(|file| (file.name, file.bytes)).collect())?)
 }
 
 /// In helm's order, whatever the order of the flags.

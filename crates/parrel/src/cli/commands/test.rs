@@ -4,7 +4,12 @@ use anyhow::ensure;
 
 use super::control::{self, Control};
 use crate::{
-    cli::{block_on, catalog::Catalog, cluster::Place, output::Format},
+    cli::{
+        block_on,
+        catalog::Catalog,
+        cluster::{Operand, Place},
+        output::Format,
+    },
     testing::{golden, smoke},
 };
 
@@ -14,6 +19,8 @@ pub struct Args {
     /// Run the test hooks of this resource's chart [default: the project's tests]
     #[arg(value_name = "KIND/NAME", conflicts_with_all = ["update", "smoke"])]
     pub resource: Option<String>,
+    #[arg(hide = true)]
+    name: Option<String>,
     /// Rewrite each tests/NAME.out.yaml
     #[arg(long, conflicts_with = "smoke")]
     update: bool,
@@ -41,6 +48,7 @@ impl Args {
 
 pub fn test(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
     if let Some(resource) = args.resource {
+        let resource = Operand { resource, name: args.name };
         let args = control::Args { resource, no_wait: args.no_wait, output: args.output, place: args.place };
         return block_on(control::control(Control::Test(args), catalog));
     }

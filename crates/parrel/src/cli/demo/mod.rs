@@ -55,7 +55,7 @@ async fn story(stage: &Stage<'_>) -> anyhow::Result<()> {
 }
 
 async fn install(stage: &Stage<'_>) -> anyhow::Result<()> {
-    say("\n1. Install. This resource is applied:\n")?;
+    say("\n1. Install. A resource for podinfo with Redis is applied.\n")?;
     SAMPLE.lines().try_for_each(|line| say(&format!("     {line}")))?;
     let scene = stage.scene().await?;
     stage.create().await?;

@@ -42,6 +42,14 @@ impl Settings {
         Ok(places)
     }
 
+    /// Without `--packages`, a source's path is then looked for in the current directory.
+    #[cfg(feature = "sandbox")]
+    pub fn look_here_by_default(&mut self) {
+        if self.packages.is_empty() {
+            self.packages.push(".".into());
+        }
+    }
+
     pub fn built_in_kinds(&self) -> anyhow::Result<Vec<AnyKind>> {
         #[cfg(feature = "kinds")]
         return self.built_in.kinds(self.places()?);
