@@ -57,7 +57,7 @@ test-only:
 
 test-slow: $(JUDGES) test-release test-faults soak bench-limits fuzz ## Run the exhaustive tests in full; it takes hours
 	PARREL_TEST_EXHAUSTIVE=1 cargo test --locked --workspace --test builds random::
-	PARREL_TEST_EXHAUSTIVE=1 PARREL_TEST_PATIENCE=600 cargo test --locked --workspace --test e2e -- --test-threads $(TEST_THREADS) crashes five_mebibytes a_canary_ walks_each_minor a_walk_that_cannot_end corpus:: importing:: lifecycle:: together:: chart_kinds:: careless_tenants
+	PARREL_TEST_EXHAUSTIVE=1 PARREL_TEST_PATIENCE=600 cargo test --locked --workspace --test e2e -- --include-ignored --test-threads $(TEST_THREADS) crashes five_mebibytes a_canary_ walks_each_minor a_walk_that_cannot_end corpus:: importing:: lifecycle:: together:: chart_kinds:: careless_tenants
 	cargo test --locked --workspace --test e2e -- --ignored tutorials::
 
 test-faults: ## Crash at every write, and play 300 seeds of random faults

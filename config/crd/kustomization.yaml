@@ -11,3 +11,4 @@ resources:
 - bases/operator.ccp.cisco.com_istios.yaml
 - bases/operator.knative.dev_knativeservings.yaml
 - bases/podinfo.podinfo.com_myappresources.yaml
+- bases/parrel.dev_notifiers.yaml

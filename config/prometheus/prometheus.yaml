@@ -99,6 +99,15 @@ spec:
       for: 15m
       labels:
         severity: warning
+    - alert: ParrelSourceFailing
+      annotations:
+        summary: The source of {{ $labels.kind }} {{ $labels.name }} cannot be read,
+          so no change reaches it.
+      expr: max by (kind, resource_namespace, name) (parrel_source_failing{job="parrel"})
+        > 0
+      for: 5m
+      labels:
+        severity: warning
     - alert: ParrelResourceNotReady
       annotations:
         summary: Some {{ $labels.kind }} resource has been unready for half an hour.

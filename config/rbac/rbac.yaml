@@ -373,6 +373,21 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - parrel.dev
+  resources:
+  - notifiers
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - parrel.dev
+  resources:
+  - notifiers/status
+  verbs:
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -848,6 +863,59 @@ rules:
   - podinfo.podinfo.com
   resources:
   - myappresources/status
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/instance: parrel
+    app.kubernetes.io/name: parrel
+    app.kubernetes.io/version: 0.1.0
+  name: parrel-notifier-editor
+rules:
+- apiGroups:
+  - parrel.dev
+  resources:
+  - notifiers
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+- apiGroups:
+  - parrel.dev
+  resources:
+  - notifiers/status
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/instance: parrel
+    app.kubernetes.io/name: parrel
+    app.kubernetes.io/version: 0.1.0
+  name: parrel-notifier-viewer
+rules:
+- apiGroups:
+  - parrel.dev
+  resources:
+  - notifiers
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - parrel.dev
+  resources:
+  - notifiers/status
   verbs:
   - get
 ---

@@ -104,6 +104,15 @@ webhooks:
     - UPDATE
     resources:
     - myappresources
+  - apiGroups:
+    - parrel.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - notifiers
   sideEffects: None
   timeoutSeconds: 5
 ---
@@ -212,5 +221,14 @@ webhooks:
     - UPDATE
     resources:
     - myappresources
+  - apiGroups:
+    - parrel.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - notifiers
   sideEffects: None
   timeoutSeconds: 5

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: 76a7dc79ca8cd5eb
+    parrel.dev/content: fb34520861616c0f
   name: istios.operator.ccp.cisco.com
 spec:
   conversion:
@@ -212,6 +212,9 @@ spec:
                   - object
                   type: object
                 type: array
+              attemptedSourceRevision:
+                description: A later one, which waits, was refused or was rolled back.
+                type: string
               conditions:
                 description: '`Ready`, `Reconciling` and `Stalled`, as kstatus reads
                   them, and any of the kind''s own.'
@@ -287,6 +290,10 @@ spec:
                       description: Its number.
                       minimum: 0
                       type: integer
+                    sourceRevision:
+                      description: The commit, digest or version of the source that
+                        it was made from.
+                      type: string
                     started:
                       description: When it began.
                       type: string
@@ -395,6 +402,14 @@ spec:
                   - workloads
                   type: object
                 type: array
+              source:
+                description: The repository and branch, or the like, that the revision
+                  comes from.
+                type: string
+              sourceRevision:
+                description: The last commit, digest or version of the source that
+                  gives that revision.
+                type: string
               unready:
                 description: Objects that are not healthy, and why.
                 items:

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: fdcc965d8826edfb
+    parrel.dev/content: 7c785b4f663296a3
   name: knativeservings.operator.knative.dev
 spec:
   conversion:
@@ -733,6 +733,9 @@ spec:
                   - object
                   type: object
                 type: array
+              attemptedSourceRevision:
+                description: A later one, which waits, was refused or was rolled back.
+                type: string
               conditions:
                 description: '`Ready`, `Reconciling` and `Stalled`, as kstatus reads
                   them, and any of the kind''s own.'
@@ -808,6 +811,10 @@ spec:
                       description: Its number.
                       minimum: 0
                       type: integer
+                    sourceRevision:
+                      description: The commit, digest or version of the source that
+                        it was made from.
+                      type: string
                     started:
                       description: When it began.
                       type: string
@@ -891,6 +898,14 @@ spec:
                   on its way there.
                 minimum: 0
                 type: integer
+              source:
+                description: The repository and branch, or the like, that the revision
+                  comes from.
+                type: string
+              sourceRevision:
+                description: The last commit, digest or version of the source that
+                  gives that revision.
+                type: string
               unready:
                 description: Objects that are not healthy, and why.
                 items:
@@ -1636,6 +1651,9 @@ spec:
                   - object
                   type: object
                 type: array
+              attemptedSourceRevision:
+                description: A later one, which waits, was refused or was rolled back.
+                type: string
               conditions:
                 description: '`Ready`, `Reconciling` and `Stalled`, as kstatus reads
                   them, and any of the kind''s own.'
@@ -1711,6 +1729,10 @@ spec:
                       description: Its number.
                       minimum: 0
                       type: integer
+                    sourceRevision:
+                      description: The commit, digest or version of the source that
+                        it was made from.
+                      type: string
                     started:
                       description: When it began.
                       type: string
@@ -1794,6 +1816,14 @@ spec:
                   on its way there.
                 minimum: 0
                 type: integer
+              source:
+                description: The repository and branch, or the like, that the revision
+                  comes from.
+                type: string
+              sourceRevision:
+                description: The last commit, digest or version of the source that
+                  gives that revision.
+                type: string
               unready:
                 description: Objects that are not healthy, and why.
                 items:

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: 541b851033a60ebc
+    parrel.dev/content: 4009b97fec16604f
   name: addonkinds.parrel.dev
 spec:
   conversion:
@@ -123,7 +123,7 @@ spec:
                     - repo
                     type: object
                   git:
-                    description: A repository, over HTTPS.
+                    description: A repository, over HTTPS or SSH.
                     properties:
                       branch:
                         description: The branch to follow.
@@ -135,20 +135,33 @@ spec:
                         description: The directory or file to use. The default is
                           the root.
                         type: string
+                      recurseSubmodules:
+                        description: Read the files of its submodules too.
+                        type: boolean
+                      semver:
+                        description: A range, such as `1.x`. The tag that is the newest
+                          version in it is followed.
+                        type: string
                       tag:
                         description: A tag.
                         type: string
                       url:
-                        description: Such as `https://example.com/team/app.git`.
+                        description: Such as `https://example.com/team/app.git` or
+                          `ssh://git@example.com/team/app.git`.
                         type: string
                     required:
                     - url
                     type: object
                     x-kubernetes-validations:
-                    - message: give at most one of branch, tag and commit
+                    - message: give at most one of branch, tag, semver and commit
                       rule: '(has(self.branch) && self.branch != '''' ? 1 : 0) + (has(self.tag)
-                        && self.tag != '''' ? 1 : 0) + (has(self.commit) && self.commit
-                        != '''' ? 1 : 0) <= 1'
+                        && self.tag != '''' ? 1 : 0) + (has(self.semver) && self.semver
+                        != '''' ? 1 : 0) + (has(self.commit) && self.commit != ''''
+                        ? 1 : 0) <= 1'
+                  ignore:
+                    description: Files to pass over in a directory of manifests, in
+                      the form of `.gitignore`, after those of `.sourceignore`.
+                    type: string
                   inline:
                     description: The manifests themselves, as YAML text.
                     type: string
@@ -161,8 +174,9 @@ spec:
                       registry must then be signed with it.
                     type: string
                   secretRef:
-                    description: A Secret with `username` and `password`, `token`
-                      or `.dockerconfigjson`, and perhaps `ca.crt`.
+                    description: A Secret with `username` and `password`, `token`,
+                      `.dockerconfigjson`, `identity` and `known_hosts`, or the keys
+                      of a GitHub App, and perhaps `ca.crt`.
                     properties:
                       name:
                         description: The object's name.
@@ -287,6 +301,9 @@ spec:
                   - object
                   type: object
                 type: array
+              attemptedSourceRevision:
+                description: A later one, which waits, was refused or was rolled back.
+                type: string
               conditions:
                 description: '`Ready`, `Reconciling` and `Stalled`, as kstatus reads
                   them, and any of the kind''s own.'
@@ -362,6 +379,10 @@ spec:
                       description: Its number.
                       minimum: 0
                       type: integer
+                    sourceRevision:
+                      description: The commit, digest or version of the source that
+                        it was made from.
+                      type: string
                     started:
                       description: When it began.
                       type: string
@@ -439,6 +460,14 @@ spec:
                   on its way there.
                 minimum: 0
                 type: integer
+              source:
+                description: The repository and branch, or the like, that the revision
+                  comes from.
+                type: string
+              sourceRevision:
+                description: The last commit, digest or version of the source that
+                  gives that revision.
+                type: string
               unready:
                 description: Objects that are not healthy, and why.
                 items:

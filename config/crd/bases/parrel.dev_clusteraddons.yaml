@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: e3d327b77c8558cf
+    parrel.dev/content: a786e82d8a4f4935
   name: clusteraddons.parrel.dev
 spec:
   conversion:
@@ -31,6 +31,9 @@ spec:
     - jsonPath: .status.revision
       name: Revision
       type: integer
+    - jsonPath: .status.sourceRevision
+      name: Source
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -58,10 +61,57 @@ spec:
                 - Automatic
                 - Manual
                 type: string
+              commonMetadata:
+                description: Labels and annotations for the metadata of each object,
+                  and not for its Pods or its selectors.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: They replace annotations of the same names.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: They replace labels of the same names.
+                    type: object
+                type: object
+              components:
+                description: Directories of kustomize components to add, from the
+                  source's path.
+                items:
+                  type: string
+                type: array
               convertRemovedAPIs:
                 description: Convert objects at API versions that Kubernetes has removed,
                   keeping their old defaults.
                 type: boolean
+              decryption:
+                description: How to read what is encrypted with SOPS. Without it,
+                  that is refused.
+                properties:
+                  provider:
+                    description: '`sops`, which is the default.'
+                    enum:
+                    - sops
+                    type: string
+                  secretRef:
+                    description: A Secret with age identities, in keys that end in
+                      `.agekey`.
+                    properties:
+                      name:
+                        description: The object's name.
+                        type: string
+                      namespace:
+                        description: The default is the add-on's. Only a cluster add-on
+                          may name another.
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
               deletionPolicy:
                 description: What deleting this resource does. `Delete`, the default,
                   removes its objects but keeps CRDs, Namespaces and volumes. `Purge`
@@ -102,8 +152,8 @@ spec:
                 items:
                   properties:
                     failed:
-                      description: One that is true when it has failed, so that an
-                        upgrade need not wait for its timeout.
+                      description: A CEL expression that is true when the object has
+                        failed, so that an upgrade need not wait for its timeout.
                       type: string
                     group:
                       description: Only objects of this API group.
@@ -121,6 +171,30 @@ spec:
                   required:
                   - kind
                   - ready
+                  type: object
+                type: array
+              healthChecks:
+                description: Objects that must be healthy for this resource to be
+                  Ready. They may be anyone's.
+                items:
+                  properties:
+                    apiVersion:
+                      description: Such as `apps/v1`.
+                      type: string
+                    kind:
+                      description: The object's kind.
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    namespace:
+                      description: The default is the namespace of this resource's
+                        objects.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
                   type: object
                 type: array
               hooks:
@@ -233,6 +307,12 @@ spec:
                 description: Delete an object and make it again when an immutable
                   field of it changes. What holds data never is.
                 type: boolean
+              retries:
+                description: How many more times a revision that failed is tried,
+                  or -1 for no limit. The default is 0.
+                format: int32
+                minimum: -1
+                type: integer
               rollback:
                 description: Whether an upgrade that fails goes back to the last healthy
                   revision. The default is true.
@@ -262,7 +342,7 @@ spec:
                     - repo
                     type: object
                   git:
-                    description: A repository, over HTTPS.
+                    description: A repository, over HTTPS or SSH.
                     properties:
                       branch:
                         description: The branch to follow.
@@ -274,20 +354,33 @@ spec:
                         description: The directory or file to use. The default is
                           the root.
                         type: string
+                      recurseSubmodules:
+                        description: Read the files of its submodules too.
+                        type: boolean
+                      semver:
+                        description: A range, such as `1.x`. The tag that is the newest
+                          version in it is followed.
+                        type: string
                       tag:
                         description: A tag.
                         type: string
                       url:
-                        description: Such as `https://example.com/team/app.git`.
+                        description: Such as `https://example.com/team/app.git` or
+                          `ssh://git@example.com/team/app.git`.
                         type: string
                     required:
                     - url
                     type: object
                     x-kubernetes-validations:
-                    - message: give at most one of branch, tag and commit
+                    - message: give at most one of branch, tag, semver and commit
                       rule: '(has(self.branch) && self.branch != '''' ? 1 : 0) + (has(self.tag)
-                        && self.tag != '''' ? 1 : 0) + (has(self.commit) && self.commit
-                        != '''' ? 1 : 0) <= 1'
+                        && self.tag != '''' ? 1 : 0) + (has(self.semver) && self.semver
+                        != '''' ? 1 : 0) + (has(self.commit) && self.commit != ''''
+                        ? 1 : 0) <= 1'
+                  ignore:
+                    description: Files to pass over in a directory of manifests, in
+                      the form of `.gitignore`, after those of `.sourceignore`.
+                    type: string
                   inline:
                     description: The manifests themselves, as YAML text.
                     type: string
@@ -300,8 +393,9 @@ spec:
                       registry must then be signed with it.
                     type: string
                   secretRef:
-                    description: A Secret with `username` and `password`, `token`
-                      or `.dockerconfigjson`, and perhaps `ca.crt`.
+                    description: A Secret with `username` and `password`, `token`,
+                      `.dockerconfigjson`, `identity` and `known_hosts`, or the keys
+                      of a GitHub App, and perhaps `ca.crt`.
                     properties:
                       name:
                         description: The object's name.
@@ -329,9 +423,45 @@ spec:
                 - fieldPath: .subPath
                   message: is only for url
                   rule: has(self.url) || !has(self.subPath)
+              substitute:
+                additionalProperties:
+                  type: string
+                description: Values for `${NAME}` in the objects, or in a chart's
+                  values, over those of `substituteFrom`.
+                type: object
+              substituteFrom:
+                description: Objects whose keys are variables, each over those before
+                  it. A change to one is seen at once.
+                items:
+                  properties:
+                    kind:
+                      description: '`ConfigMap` or `Secret`.'
+                      enum:
+                      - ConfigMap
+                      - Secret
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    namespace:
+                      description: The default is the add-on's. Only a cluster add-on
+                        may name another.
+                      type: string
+                    optional:
+                      description: Go on if the object is absent.
+                      type: boolean
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
               suspend:
                 description: Stop upgrading and repairing until this is false again.
                 type: boolean
+              targetNamespace:
+                description: The namespace of every object, whatever it names, as
+                  in a kustomization. For a chart, that of the release.
+                type: string
               timeout:
                 description: How long a revision has to become healthy, such as `90s`
                   or `10m`. The default is `5m`.
@@ -347,6 +477,13 @@ spec:
                 description: A chart's values, over those of `valuesFrom`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              valuesFiles:
+                description: Files of values in the source, each over those before
+                  it and all under `valuesFrom`. A path is looked for from the source's
+                  root, and then in the chart.
+                items:
+                  type: string
+                type: array
               valuesFrom:
                 description: Further values, each over those before it. A change to
                   one is seen at once.
@@ -380,6 +517,10 @@ spec:
                   - name
                   type: object
                 type: array
+              wait:
+                description: With false, the resource is Ready once its objects are
+                  applied and its `healthChecks` pass. The default is true.
+                type: boolean
             required:
             - source
             type: object
@@ -409,6 +550,9 @@ spec:
                   - object
                   type: object
                 type: array
+              attemptedSourceRevision:
+                description: A later one, which waits, was refused or was rolled back.
+                type: string
               conditions:
                 description: '`Ready`, `Reconciling` and `Stalled`, as kstatus reads
                   them, and any of the kind''s own.'
@@ -484,6 +628,10 @@ spec:
                       description: Its number.
                       minimum: 0
                       type: integer
+                    sourceRevision:
+                      description: The commit, digest or version of the source that
+                        it was made from.
+                      type: string
                     started:
                       description: When it began.
                       type: string
@@ -561,8 +709,13 @@ spec:
                   on its way there.
                 minimum: 0
                 type: integer
+              source:
+                description: The repository and branch, or the like, that the revision
+                  comes from.
+                type: string
               sourceRevision:
-                description: The version, commit or digest that the source last gave.
+                description: The last commit, digest or version of the source that
+                  gives that revision.
                 type: string
               unready:
                 description: Objects that are not healthy, and why.

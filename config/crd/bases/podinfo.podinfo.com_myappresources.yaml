@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: 3c91aa5011e1dfce
+    parrel.dev/content: 2293f79f1453d364
   name: myappresources.podinfo.podinfo.com
 spec:
   conversion:
@@ -138,6 +138,9 @@ spec:
                   - object
                   type: object
                 type: array
+              attemptedSourceRevision:
+                description: A later one, which waits, was refused or was rolled back.
+                type: string
               conditions:
                 description: '`Ready`, `Reconciling` and `Stalled`, as kstatus reads
                   them, and any of the kind''s own.'
@@ -213,6 +216,10 @@ spec:
                       description: Its number.
                       minimum: 0
                       type: integer
+                    sourceRevision:
+                      description: The commit, digest or version of the source that
+                        it was made from.
+                      type: string
                     started:
                       description: When it began.
                       type: string
@@ -294,6 +301,14 @@ spec:
                   on its way there.
                 minimum: 0
                 type: integer
+              source:
+                description: The repository and branch, or the like, that the revision
+                  comes from.
+                type: string
+              sourceRevision:
+                description: The last commit, digest or version of the source that
+                  gives that revision.
+                type: string
               unready:
                 description: Objects that are not healthy, and why.
                 items:

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
-    parrel.dev/content: 94bcbb4bac7849ad
+    parrel.dev/content: 32bee5c79c7cb98a
   name: fruitscataloggs.redhat.com
 spec:
   conversion:
@@ -158,6 +158,9 @@ spec:
                   - object
                   type: object
                 type: array
+              attemptedSourceRevision:
+                description: A later one, which waits, was refused or was rolled back.
+                type: string
               conditions:
                 description: '`Ready`, `Reconciling` and `Stalled`, as kstatus reads
                   them, and any of the kind''s own.'
@@ -233,6 +236,10 @@ spec:
                       description: Its number.
                       minimum: 0
                       type: integer
+                    sourceRevision:
+                      description: The commit, digest or version of the source that
+                        it was made from.
+                      type: string
                     started:
                       description: When it began.
                       type: string
@@ -318,6 +325,14 @@ spec:
                 type: string
               secret:
                 description: Names the Secret with the credentials, once it exists.
+                type: string
+              source:
+                description: The repository and branch, or the like, that the revision
+                  comes from.
+                type: string
+              sourceRevision:
+                description: The last commit, digest or version of the source that
+                  gives that revision.
                 type: string
               unready:
                 description: Objects that are not healthy, and why.

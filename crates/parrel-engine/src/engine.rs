@@ -6,16 +6,21 @@ use crate::{
     Options, Problem,
     budget::Budget,
     cluster::{Client, Discovery},
-    lifecycle::Dependencies,
+    lifecycle::{
+        Dependencies,
+        family::{Family, Waiter},
+        notices::Audience,
+    },
     metrics::Metrics,
-    observe::{Observer, Waker},
+    observe::{Observer, Wake, Waker},
+    plan::Installation,
     reservations::Reservations,
     store::Store,
 };
 
 pub struct Engine {
-    /// The operator's namespace, which holds the records.
-    pub namespace: String,
+    /// The operator's own. Its namespace holds the records.
+    pub installation: Installation,
     /// The UID of that namespace. It is empty if we may not read it.
     pub namespace_uid: Box<str>,
     pub discovery: Arc<Discovery>,
@@ -23,21 +28,33 @@ pub struct Engine {
     pub store: Store,
     pub reservations: Reservations,
     pub dependencies: Dependencies,
+    pub family: Family,
+    pub audience: Audience,
     pub budget: Budget,
 }
 
 impl Engine {
     pub fn new(
-        namespace: &str,
+        Options { product, name, namespace, .. }: &Options,
         namespace_uid: Box<str>,
         discovery: Arc<Discovery>,
         observer: Observer,
         store: Store,
     ) -> Arc<Self> {
         let (reservations, dependencies, budget) = Default::default();
-        let namespace = namespace.into();
+        let waker = observer.waker();
+        let family = Family::new(move |waiter| match waiter {
+            Waiter::Planning(owner) => waker.wake(owner, Wake::Facts),
+            Waiter::Pruning(owner) => waker.wake(owner, Wake::Health),
+        });
         Arc::new(Self {
-            namespace,
+            installation: Installation {
+                product: product.clone(),
+                name: name.clone(),
+                namespace: namespace.clone(),
+            },
+            family,
+            audience: Audience::new(namespace),
             namespace_uid,
             discovery,
             observer,
@@ -56,6 +73,6 @@ impl Engine {
         let observer =
             Observer::new(client.clone(), discovery.clone(), Waker::channel().0, options.watch_silence);
         let store = Store::unlisted(&options.namespace);
-        Ok((Self::new(&options.namespace, "".into(), discovery, observer, store), client))
+        Ok((Self::new(options, "".into(), discovery, observer, store), client))
     }
 }

@@ -41,11 +41,11 @@ pub use cluster::connect;
 pub use health::Expression;
 pub use installer::Installer;
 pub use kind::{
-    AnyKind, Api, Column, Context, Facts, Kind, NoStatus, Phase, Rendered, Replan, Report, Resource, Right,
-    Rollout, Standing, Survey, parse,
+    AnyKind, Api, Column, Context, Facts, Kind, NoStatus, Notice, Phase, Rendered, Replan, Report, Resource,
+    Right, Rollout, Standing, Survey, Turn, parse,
 };
 pub use operator::{Operator, install_crds};
 pub use options::{Options, StartError};
-pub use plan::{HookDeletion, Moment, Occasion, Plan, Redactor};
+pub use plan::{HookDeletion, Moment, Occasion, Plan, Redactor, Source};
 pub use problem::{Cause, Problem};
 pub use serve::Monitor;

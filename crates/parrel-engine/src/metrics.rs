@@ -1,7 +1,8 @@
-//! What the operator counts. Every label has a bounded set of values.
+//! What the operator counts. Only a resource that is not well has a series of its own.
 
 use std::time::Duration;
 
+use parrel_manifest::ObjectId;
 use prometheus_client::{
     encoding::prometheus_text::encode,
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -20,6 +21,8 @@ pub struct Metrics {
     plans: Family<Labels<1>, Counter>,
     repairs: Family<Labels<1>, Counter>,
     resources: Family<Labels<2>, Gauge>,
+    unready: Family<Labels<4>, Gauge>,
+    failing_sources: Family<Labels<4>, Gauge>,
     durations: Family<Labels<1>, Histogram, fn() -> Histogram>,
     admissions: Family<Labels<2>, Counter>,
     leader: Gauge,
@@ -44,6 +47,33 @@ impl Drop for Counted {
     }
 }
 
+/// A series that names one resource, until this is dropped.
+pub struct Named(Family<Labels<4>, Gauge>, Labels<4>);
+
+impl Named {
+    /// Prometheus gives each series the `namespace` of the Pod that it scraped, so the resource's has another label.
+    fn new(family: &Family<Labels<4>, Gauge>, id: &ObjectId, reason: &str) -> Self {
+        let labels = [
+            ("kind", id.kind.clone()),
+            ("resource_namespace", id.namespace.clone().unwrap_or_default()),
+            ("name", id.name.clone()),
+            ("reason", reason.chars().filter(char::is_ascii_alphanumeric).collect()),
+        ];
+        family.get_or_create(&labels).inc();
+        Self(family.clone(), labels)
+    }
+}
+
+impl Drop for Named {
+    fn drop(&mut self) {
+        // Its successor may have been made already, and the series must then stay.
+        let was_last = self.0.get_or_create(&self.1).dec() <= 1;
+        if was_last {
+            self.0.remove(&self.1);
+        }
+    }
+}
+
 impl Metrics {
     pub fn new() -> Self {
         let mut metrics = Self {
@@ -53,6 +83,8 @@ impl Metrics {
             plans: Family::default(),
             repairs: Family::default(),
             resources: Family::default(),
+            unready: Family::default(),
+            failing_sources: Family::default(),
             durations: Family::new_with_constructor(|| Histogram::new([0.01, 0.05, 0.25, 1.0, 5.0, 30.0])),
             admissions: Family::default(),
             leader: Gauge::default(),
@@ -70,6 +102,16 @@ impl Metrics {
         registry.register("plans", "Times that a kind was asked for its plan", metrics.plans.clone());
         registry.register("repairs", "Objects restored after drift", metrics.repairs.clone());
         registry.register("resources", "Resources in each phase", metrics.resources.clone());
+        registry.register(
+            "resource_unready",
+            "1 for each resource that is not ready",
+            metrics.unready.clone(),
+        );
+        registry.register(
+            "source_failing",
+            "1 for each resource whose source keeps failing",
+            metrics.failing_sources.clone(),
+        );
         registry.register("watches", "Watches that are running", metrics.watches.clone());
         registry.register("queued", "Resources that have a pass running or waiting", metrics.queued.clone());
         registry.register("reconcile_duration_seconds", "How long passes took", metrics.durations.clone());
@@ -114,6 +156,18 @@ impl Metrics {
         Counted::new(
             self.resources.get_or_create(&[("kind", kind.into()), ("phase", format!("{phase:?}"))]).clone(),
         )
+    }
+
+    pub fn name_unready(&self, id: &ObjectId, reason: &str) -> Named {
+        Named::new(&self.unready, id, reason)
+    }
+
+    pub fn name_failing_source(&self, id: &ObjectId, reason: &str) -> Named {
+        Named::new(&self.failing_sources, id, reason)
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.leader.get() > 0
     }
 
     pub fn count_watch(&self) -> Counted {

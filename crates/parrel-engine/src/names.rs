@@ -42,3 +42,9 @@ pub const ADDON_IGNORE: &str = "addons.k8s.io/ignore";
 pub const READY_WHEN: &str = "parrel.dev/ready-when";
 /// On an object in a plan: a CEL expression that is true when it has failed.
 pub const FAILED_WHEN: &str = "parrel.dev/failed-when";
+/// On an object in a source: with the value `disabled`, its variables are not substituted.
+pub const SUBSTITUTE: &str = "parrel.dev/substitute";
+/// On an object in a source: with the value `disabled`, it is applied though it is encrypted.
+pub const DECRYPT: &str = "parrel.dev/decrypt";
+/// On an Event: the commit that it is about.
+pub const SOURCE_REVISION: &str = "parrel.dev/source-revision";

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use parrel_manifest::ObjectId;
+use parrel_manifest::{ObjectId, items};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
+    Source,
     api::Version,
     digest::Digest,
     fields::{Addition, additions, applied_digest, foreign_digest, is_person},
@@ -49,10 +50,31 @@ pub struct Observation {
     /// It is a claim of this storage class, for which nobody is finding a volume yet.
     pub idle_class: Option<Box<str>>,
     pub unhealthy: Option<Box<Unhealthy>>,
+    /// What its status says of its present generation, if that has the form of Parrel's.
+    pub answer: Option<Box<Answer>>,
     pub additions: Box<[Addition]>,
     pub finish: Option<Box<Finish>>,
     /// Its memory as a tree, rounded down to a step so that not each change of it is news.
     pub weight: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    /// Of its `Ready` condition.
+    pub reason: Box<str>,
+    pub source: Option<Source>,
+}
+
+impl Answer {
+    pub fn of(resource: &Value) -> Option<Self> {
+        let (status, generation) = (&resource["status"], resource["metadata"]["generation"].as_i64()?);
+        let condition = |name: &str| items(&status["conditions"]).iter().find(|it| it["type"] == name);
+        condition("Stalled").filter(|_| status["observedGeneration"] == generation)?;
+        Some(Self {
+            reason: condition("Ready")?["reason"].as_str()?.into(),
+            source: Source::among(status.as_object()?),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,9 +86,13 @@ pub struct Unhealthy {
 }
 
 impl Unhealthy {
+    pub fn waiting(message: impl Into<String>) -> Self {
+        Self { message: message.into(), failed: false, pods: Value::Null }
+    }
+
     /// For a hook's Pod, which is not done when it is ready.
     pub fn unfinished() -> Self {
-        Self { message: "has not finished".into(), failed: false, pods: Value::Null }
+        Self::waiting("has not finished")
     }
 }
 
@@ -151,6 +177,7 @@ impl Observation {
                 Health::Waiting(message) => unhealthy(message, false),
                 Health::Failed(message) => unhealthy(message, true),
             },
+            answer: Answer::of(object).map(Box::new),
             additions: additions(object).into(),
             finish: finish.map(Box::new),
             weight: (parrel_memory::weight(object) / WEIGHT_STEP * WEIGHT_STEP)

@@ -6,6 +6,8 @@ use std::{path::PathBuf, time::Duration};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
+    /// What the program is called. The objects that install it have this as `app.kubernetes.io/name`.
+    pub product: String,
     /// The name of its Lease, its Service and its webhook configurations. Its certificate is in the Secret `NAME-tls`.
     pub name: String,
     /// Where records are kept. Whoever can write Secrets there decides what the operator may delete.
@@ -28,6 +30,8 @@ pub struct Options {
     pub secure_metrics: bool,
     /// Where to serve the admission webhooks.
     pub webhook_address: Option<String>,
+    /// Where to hear of pushes to git repositories. The key `token` of the Secret `NAME-push` authenticates them.
+    pub push_address: Option<String>,
     /// Where someone else keeps `tls.crt` and `tls.key`. With none, the operator issues and renews its own.
     pub certificate_directory: Option<PathBuf>,
 }
@@ -35,6 +39,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            product: "parrel".into(),
             name: "parrel".into(),
             namespace: "parrel-system".into(),
             shard: None,
@@ -46,6 +51,7 @@ impl Default for Options {
             metrics_address: None,
             secure_metrics: false,
             webhook_address: None,
+            push_address: None,
             certificate_directory: None,
         }
     }

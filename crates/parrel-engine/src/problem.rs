@@ -48,6 +48,14 @@ pub enum Cause {
     HookRunning,
     /// The plan needs more memory than it may take beside others. Status never shows this.
     AwaitsTurn,
+    /// A resource that this one depends on is not ready.
+    DependencyNotReady,
+    /// The resource's parent is about to change it.
+    ParentNotReady,
+    /// The resource's parent is about to delete it.
+    Dropped,
+    /// An object is on its way from one resource to another.
+    Moving,
     /// Nothing failed, but someone asked for a rollback.
     Asked,
     /// Any other cause, with its reason.
@@ -66,6 +74,10 @@ impl Cause {
             Self::TimedOut => "TimedOut",
             Self::HookRunning => "HookRunning",
             Self::AwaitsTurn => "AwaitsTurn",
+            Self::DependencyNotReady => "DependencyNotReady",
+            Self::ParentNotReady => "ParentNotReady",
+            Self::Dropped => "Dropped",
+            Self::Moving => "Moving",
             Self::Asked => "Asked",
             Self::Other(reason) => reason,
         }

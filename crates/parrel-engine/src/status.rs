@@ -3,6 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The condition that says whether a resource's source can be read.
+pub const SOURCE_READY: &str = "SourceReady";
+/// The reasons of a resource whose own objects are healthy, and whose child has failed, waits for a person, or is on
+/// its way.
+pub const CHILD_REASONS: [&str; 3] = ["ChildFailed", "ChildPaused", "ChildNotReady"];
+/// The reasons of a resource that waits for a person though nothing has failed.
+pub const PAUSE_REASONS: [&str; 3] = ["Suspended", "AwaitingApproval", "ChildPaused"];
+
 /// What Parrel reports of every resource.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -18,6 +26,15 @@ pub struct Status {
     /// The number of the revision that is on the cluster, or on its way there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
+    /// The repository and branch, or the like, that the revision comes from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The last commit, digest or version of the source that gives that revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_revision: Option<String>,
+    /// A later one, which waits, was refused or was rolled back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempted_source_revision: Option<String>,
     /// How many objects that revision has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub objects: Option<u32>,
@@ -86,6 +103,7 @@ pub struct Pending {
 
 /// One revision.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PastRevision {
     /// Its number.
@@ -97,6 +115,9 @@ pub struct PastRevision {
     /// What it installs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The commit, digest or version of the source that it was made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_revision: Option<String>,
     /// For a rollback, the revision that it went back to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restores: Option<u32>,

@@ -5,6 +5,7 @@ mod coredns;
 mod fruits;
 mod istio;
 mod knative;
+mod notifier;
 mod pod;
 mod podinfo;
 mod quantity;
@@ -50,5 +51,6 @@ pub fn all(settings: &Settings, sources: &Arc<Sources>) -> Vec<AnyKind> {
         AnyKind::new(istio::Istio::new(settings, sources.clone())),
         AnyKind::new(knative::KnativeServing::new(settings, sources.clone())),
         AnyKind::new(podinfo::MyAppResource),
+        AnyKind::new(notifier::Notifier::new(sources.clone())),
     ]
 }

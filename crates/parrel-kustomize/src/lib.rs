@@ -37,7 +37,7 @@ mod transform;
 mod typed;
 mod vars;
 
-pub use build::{Build, Built, Document, RenderChart};
+pub use build::{Amendment, Build, Built, Document, RenderChart};
 pub use error::Error;
 pub use kustomization::FILE_NAMES;
 pub use overlay::Overlay;

@@ -16,7 +16,10 @@ use crate::{
 };
 
 /// All that a build can see. Neither `..`, an absolute path nor a link leads out of it.
-pub struct Package<'a>(Store<'a>);
+pub struct Package<'a>(Store<'a>, Option<Box<Filter<'a>>>);
+
+/// Given a file's path and its bytes, it gives the bytes that the build is to see. The error is a message.
+type Filter<'a> = dyn Fn(&str, Vec<u8>) -> std::result::Result<Vec<u8>, String> + 'a;
 
 /// The file at a path such as `base/a.yaml`, or nothing if there is none. The error is a message.
 pub type Fetch<'a> = dyn Fn(&str) -> std::result::Result<Option<Vec<u8>>, String> + 'a;
@@ -91,23 +94,31 @@ fn clean(path: &Path) -> PathBuf {
 impl<'a> Package<'a> {
     /// Everything in and below `root`.
     pub fn on_disk(root: &Path) -> Result<Self> {
-        Ok(Self(Store::Disk(root.canonicalize().at(root.display())?)))
+        Ok(Self(Store::Disk(root.canonicalize().at(root.display())?), None))
     }
 
     /// Files by their paths, such as `base/kustomization.yaml`.
     pub fn of_files(files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Self {
         let rooted = |(path, bytes): (String, _)| (clean(&Path::new("/").join(path)), bytes);
-        Self(Store::Memory(files.into_iter().map(rooted).collect()))
+        Self(Store::Memory(files.into_iter().map(rooted).collect()), None)
     }
 
     /// Files that cost nothing until they are read, as in a large repository.
     pub fn of(files: impl Files + 'a) -> Self {
-        Self(Store::Lazy(Box::new(files)))
+        Self(Store::Lazy(Box::new(files)), None)
     }
 
     /// Files that can be asked for but not listed, as on a web server. It can hold no chart.
     pub fn served_by(fetch: &'a Fetch<'a>) -> Self {
-        Self(Store::Served(fetch, RefCell::default()))
+        Self(Store::Served(fetch, RefCell::default()), None)
+    }
+
+    /// Has each file put through `filter` when it is read.
+    pub fn filtered(
+        self,
+        filter: impl Fn(&str, Vec<u8>) -> std::result::Result<Vec<u8>, String> + 'a,
+    ) -> Self {
+        Self(self.0, Some(Box::new(filter)))
     }
 
     /// Only for a package that is served.
@@ -196,7 +207,8 @@ impl<'a> Package<'a> {
             Store::Served(..) => self.fetch(&file.real)?.unwrap_or_default(),
         };
         budget.read(bytes.len())?;
-        Ok(bytes)
+        let Some(filter) = &self.1 else { return Ok(bytes) };
+        filter(&file.shown.to_string_lossy(), bytes).map_err(Error::new)
     }
 
     /// Every file below `directory`, by its path from there.

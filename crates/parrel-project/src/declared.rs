@@ -212,6 +212,10 @@ impl Kind for Declared {
         Ok(plan)
     }
 
+    fn notice_push(&self, url: Option<&str>) {
+        self.sources.notice_push(url);
+    }
+
     fn status(&self, report: &Report) -> Fields {
         let mut status = report.note(STATUS).and_then(Value::as_object).cloned().unwrap_or_default();
         // The server would drop one that is no longer declared, and the status would be written for ever.

@@ -11,8 +11,8 @@ use parrel_engine::{Cause, Context, Problem};
 use parrel_helm::Chart;
 use parrel_kustomize::{Files, Package, RemoteSource};
 use parrel_manifest::{Object, read_objects};
-use parrel_source::{Access, Content, Entry, Fault, Fetcher, GitRef, Limits, Location, Tree};
-pub use parrel_source::{Address, Depth, Directories, Error, File, Listing};
+use parrel_source::{Access, Content, Entry, Fault, Fetched, Fetcher, GitRef, Limits, Location, Reach, Tree};
+pub use parrel_source::{Address, Depth, Directories, Error, File, Listing, Post, Repository};
 
 use crate::{
     charts::Charts,
@@ -37,6 +37,23 @@ pub struct Places {
     pub allowed_to_tenants: Vec<String>,
     /// Where downloads are kept.
     pub cache: Option<PathBuf>,
+    /// What is read in place of git repositories.
+    pub working_trees: Vec<WorkingTree>,
+}
+
+/// A directory that stands for a git repository, at any branch or tag.
+#[derive(Clone, Debug)]
+pub struct WorkingTree {
+    /// With none, it stands for the git source of every resource.
+    repository: Option<Repository>,
+    files: Arc<Fetched>,
+}
+
+impl WorkingTree {
+    /// It lists the directory's files now, and reads each when it is needed.
+    pub fn open(repository: Option<Repository>, directory: &std::path::Path) -> Result<Self, Error> {
+        Ok(Self { repository, files: Arc::new(Fetched::of_working_tree(directory)?) })
+    }
 }
 
 /// Files, downloads and parsed charts, shared by the kinds of one operator.
@@ -49,7 +66,8 @@ pub struct Sources {
     pub charts: Charts,
     pub(crate) fetcher: Arc<Fetcher>,
     pub(crate) remotes: Arc<Remotes>,
-    pub(crate) allowed_to_tenants: Vec<String>,
+    allowed_to_tenants: Vec<String>,
+    working_trees: Vec<WorkingTree>,
     /// A mirror that gets a copy of each release that is downloaded.
     filled: Option<PathBuf>,
 }
@@ -70,8 +88,39 @@ impl Sources {
             remotes: Remotes::new(fetcher.clone()),
             fetcher,
             allowed_to_tenants: settings.allowed_to_tenants.clone(),
+            working_trees: settings.working_trees.clone(),
             filled: settings.fill_mirror.clone(),
         }
+    }
+
+    /// For [`Kind::notice_push`](crate::Kind::notice_push): has the repository looked at now, for all who use it.
+    pub fn notice_push(&self, url: Option<&str>) {
+        let pushed = url.map(Repository::parse);
+        self.remotes
+            .nudge(|used| pushed.as_ref().is_none_or(|it| it.as_ref().is_some_and(|it| it.may_be(used))));
+    }
+
+    /// Sends a message, and blocks until it is answered. `authorities` are PEM certificates to trust beside the
+    /// system's. A tenant's goes only where a tenant may download from.
+    pub fn post(&self, message: &Post, authorities: Option<Vec<u8>>, is_tenants: bool) -> Result<(), Error> {
+        let mut access = self.access(is_tenants);
+        access.authorities = authorities;
+        self.fetcher.post(message, &access)
+    }
+
+    pub(crate) fn access(&self, is_tenants: bool) -> Access {
+        let mut access = Access::default();
+        if is_tenants {
+            access.reach = Reach::Guarded { allowed: self.allowed_to_tenants.clone() };
+        }
+        access
+    }
+
+    /// `is_source` says that a resource names the location itself, and not through a remote base.
+    pub(crate) fn working_tree(&self, location: &Location, is_source: bool) -> Option<Arc<Fetched>> {
+        let (wanted, mut trees) = (location.repository()?, self.working_trees.iter());
+        let named = trees.clone().find(|it| it.repository.as_ref().is_some_and(|own| own.may_be(&wanted)));
+        named.or_else(|| trees.find(|it| is_source && it.repository.is_none())).map(|it| it.files.clone())
     }
 
     /// Downloads a chart's archive. `subject` leads a problem. A kind that looks for its releases in
@@ -173,9 +222,11 @@ pub fn problem(subject: &str, error: &Error) -> Problem {
 pub fn location_of(source: &RemoteSource) -> Location {
     match source.clone() {
         RemoteSource::File(url) => Location::Url(url),
-        RemoteSource::Git { url, reference } => {
-            Location::Git { url, reference: reference.map_or(GitRef::Head, GitRef::Any) }
-        }
+        RemoteSource::Git { url, reference } => Location::Git {
+            url,
+            reference: reference.map_or(GitRef::Head, GitRef::Any),
+            has_submodules: false,
+        },
         RemoteSource::Chart { repo, name, version } => Location::Chart { repo, name, version },
     }
 }

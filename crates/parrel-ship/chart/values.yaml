@@ -17,6 +17,8 @@ crds: true
 
 # Default and validate resources as they are written.
 webhooks: ~
+# Listen for pushes at /push on port 9292. The key token of the Secret NAME-push authenticates them.
+push: ~
 # Have cert-manager issue the certificate, in place of the operator itself.
 certManager: ~
 # Serve metrics over TLS, and only to those whom Kubernetes allows to get /metrics.

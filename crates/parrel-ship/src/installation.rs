@@ -56,6 +56,8 @@ pub struct Values {
     pub watch_namespaces: Vec<String>,
     /// Whether it has admission webhooks.
     pub webhooks: bool,
+    /// Whether it listens for pushes to git repositories.
+    pub push: bool,
     /// Whether cert-manager issues its certificate.
     pub cert_manager: bool,
     /// Whether its metrics are behind TLS and Kubernetes' authorisation.
@@ -92,6 +94,7 @@ impl Installation {
             shard: String::new(),
             watch_namespaces: Vec::new(),
             webhooks: true,
+            push: false,
             cert_manager: false,
             secure_metrics: false,
             monitoring: false,

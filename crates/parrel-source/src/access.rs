@@ -34,6 +34,32 @@ pub enum Credentials {
     Bearer(String),
     /// The bytes of a `.dockerconfigjson`. The entry is chosen by host, and no helper is run.
     DockerConfig(Vec<u8>),
+    /// For git over SSH.
+    Ssh {
+        /// The private key.
+        identity: String,
+        /// What opens that.
+        passphrase: Option<String>,
+        /// The servers' keys, in OpenSSH's format.
+        known_hosts: String,
+    },
+    /// For git on GitHub.
+    GitHubApp(GitHubApp),
+}
+
+/// An App, and either its installation or that one's owner.
+#[derive(Clone, PartialEq, Eq, Hash, serde::Serialize)]
+pub struct GitHubApp {
+    /// The App's ID, or its client ID.
+    pub id: String,
+    /// As PEM.
+    pub private_key: String,
+    /// The installation's ID.
+    pub installation: Option<String>,
+    /// The organisation or user that has installed it.
+    pub owner: Option<String>,
+    /// The API of GitHub Enterprise Server.
+    pub base_url: Option<String>,
 }
 
 /// The addresses that may be dialled, on every hop.
@@ -69,6 +95,8 @@ impl fmt::Debug for Credentials {
             Self::Token(_) => "Token(..)",
             Self::Bearer(_) => "Bearer(..)",
             Self::DockerConfig(_) => "DockerConfig(..)",
+            Self::Ssh { .. } => "Ssh(..)",
+            Self::GitHubApp(_) => "GitHubApp(..)",
         })
     }
 }

@@ -1,6 +1,6 @@
 //! What a source gave. It stays on disk, and copies share it.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, path::Path, sync::Arc};
 
 use parking_lot::Mutex;
 
@@ -12,6 +12,7 @@ use crate::{
     git::{Commit, Lack},
     stored::Stored,
     tree::Store,
+    working_tree::WorkingTree,
 };
 
 /// What a source gave.
@@ -22,6 +23,16 @@ pub struct Fetched {
     pub revision: String,
     /// Its files.
     pub content: Content,
+    /// The full name of the branch or tag that led to a commit, if the server said.
+    pub reference: Option<String>,
+}
+
+impl Fetched {
+    /// A directory of this machine, in place of a commit. It has the files that git would commit.
+    pub fn of_working_tree(root: &Path) -> Result<Self, Error> {
+        let content = Content(Kind::Local(Arc::new(WorkingTree::open(root)?)));
+        Ok(Self { revision: "the working tree".into(), content, reference: None })
+    }
 }
 
 /// One file, an archive, or the tree of a git commit.
@@ -32,6 +43,7 @@ pub struct Content(Kind);
 enum Kind {
     Download(Arc<Download>),
     Commit(Arc<Commit>),
+    Local(Arc<WorkingTree>),
 }
 
 pub(crate) struct Download {
@@ -101,6 +113,7 @@ impl Content {
         match &self.0 {
             Kind::Download(download) => download.stored.is_kept(),
             Kind::Commit(commit) => commit.pack().stored.is_kept(),
+            Kind::Local(_) => true,
         }
     }
 
@@ -112,6 +125,7 @@ impl Content {
                 archive.map_or(0, |archive| archive.weight())
             }
             Kind::Commit(commit) => commit.pack().weight(),
+            Kind::Local(_) => 0,
         }
     }
 
@@ -119,6 +133,7 @@ impl Content {
     pub fn tree(&self) -> Result<Tree, Error> {
         Ok(Tree::new(match &self.0 {
             Kind::Commit(commit) => Store::of_commit(commit.clone()),
+            Kind::Local(local) => Store::Local(local.clone()),
             Kind::Download(download) if download.is_archive => Store::Archive(download.archive()?),
             Kind::Download(download) => {
                 if let Some(name) = format::unreadable(&download.stored.head()) {
@@ -134,7 +149,7 @@ impl Content {
     pub fn supply(&self, lack: &Lack) -> Result<(), Error> {
         match &self.0 {
             Kind::Commit(commit) => commit.supply(lack),
-            Kind::Download(_) => Ok(()),
+            Kind::Download(_) | Kind::Local(_) => Ok(()),
         }
     }
 
@@ -151,6 +166,7 @@ impl Content {
         match &self.0 {
             Kind::Download(download) => (&download.name, &download.stored.sha256),
             Kind::Commit(commit) => ("", &commit.id),
+            Kind::Local(local) => (local.name(), ""),
         }
     }
 }

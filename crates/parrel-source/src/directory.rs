@@ -37,6 +37,8 @@ pub enum Depth {
     Recursive,
     /// All below it, whatever their names: the files of a package.
     Everything,
+    /// All below it that is not hidden, and each `.sourceignore`, with no content.
+    Names,
 }
 
 impl Directories {
@@ -133,7 +135,10 @@ impl Reader {
                 "it is beyond the limit of {DEEPEST} levels and {MOST_FILES} files; is there a loop of links?"
             ));
         }
-        if path.is_file() {
+        if path.is_file() && self.depth == Depth::Names {
+            self.files.push(File { name: relative.display().to_string(), bytes: Vec::new() });
+            return Ok(());
+        } else if path.is_file() {
             let mut bytes = Vec::new();
             fs::File::open(&path)
                 .and_then(|file| file.take(self.bytes_left + 1).read_to_end(&mut bytes))
@@ -145,7 +150,10 @@ impl Reader {
             self.files.push(File { name: relative.display().to_string(), bytes });
             return Ok(());
         }
-        let takes_all = self.depth == Depth::Everything;
+        let takes_all = matches!(self.depth, Depth::Everything | Depth::Names);
+        let is_shown =
+            |name: &Path| name == ".sourceignore" || !name.as_os_str().as_encoded_bytes().starts_with(b".");
+        let takes_hidden = self.depth == Depth::Everything;
         if let Some((file, format)) =
             OTHER_FORMATS.iter().find(|(file, _)| !takes_all && path.join(file).exists())
         {
@@ -155,11 +163,7 @@ impl Reader {
             fs::read_dir(&path).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
         let mut names: Vec<_> = entries.map_err(failed)?;
         names.sort();
-        for name in names
-            .iter()
-            .map(Path::new)
-            .filter(|name| takes_all || !name.as_os_str().as_encoded_bytes().starts_with(b"."))
-        {
+        for name in names.iter().map(Path::new).filter(|name| takes_hidden || is_shown(name)) {
             let is_manifest = name
                 .extension()
                 .is_some_and(|has| EXTENSIONS.iter().any(|known| has.eq_ignore_ascii_case(known)));

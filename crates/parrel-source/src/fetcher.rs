@@ -10,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 
 use crate::{
-    Access, Address, Content, Error, Fault, Fetched, File, Limits, Location,
+    Access, Address, Content, Error, Fault, Fetched, File, Limits, Location, Post, Tree,
     cache::Cache,
     git::{self, Commit},
     helm,
@@ -50,7 +50,8 @@ enum Mirror {
 #[derive(Clone)]
 enum Found {
     File(Package),
-    Commit(Arc<Commit>),
+    /// With the name that led to it, and an archive of it if that has more files.
+    Commit(Arc<Commit>, Option<String>, Option<Package>),
 }
 
 impl Shared {
@@ -99,17 +100,31 @@ impl Fetcher {
                 found
             }
         };
-        let Package { revision, stored } = match found {
-            Found::File(package) => package,
-            Found::Commit(commit) => {
-                return Ok(Fetched { revision: commit.id.clone(), content: Content::of_commit(commit) });
+        let (Package { revision, stored }, reference) = match found {
+            Found::File(package) => (package, None),
+            Found::Commit(_, reference, Some(package)) => (package, reference),
+            Found::Commit(commit, reference, None) => {
+                return Ok(Fetched {
+                    revision: commit.id.clone(),
+                    content: Content::of_commit(commit),
+                    reference,
+                });
             }
         };
         let name = match location.clone() {
             Location::Chart { repo, name, .. } => Location::Chart { repo, name, version: revision.clone() },
             other => other,
         };
-        Ok(Fetched { revision, content: Content::of_file(name.to_string(), stored, self.shared.clone()) })
+        Ok(Fetched {
+            revision,
+            content: Content::of_file(name.to_string(), stored, self.shared.clone()),
+            reference,
+        })
+    }
+
+    /// Sends a message, again if the server is down or busy. Nothing of its answer is kept.
+    pub fn post(&self, message: &Post, access: &Access) -> Result<(), Error> {
+        message.send(&self.shared.session(access)?)
     }
 
     /// A file of this machine, as if it had been downloaded.
@@ -206,8 +221,12 @@ impl Fetcher {
             if location.is_pinned() { session.once(&identity, fetch) } else { fetch() }.map(Found::File)
         };
         let outcome = match location {
-            Location::Git { reference, .. } => {
-                git::fetch(&self.shared, access, location, reference).map(Found::Commit)
+            Location::Git { reference, has_submodules, .. } => {
+                git::fetch(&self.shared, access, location, reference).and_then(|(commit, name)| {
+                    let whole = has_submodules
+                        .then(|| git::submodules::package(&self.shared, access, location, &commit));
+                    Ok(Found::Commit(commit, name, whole.transpose()?.flatten()))
+                })
             }
             Location::Url(url) if is_oci(url) => file(&|| oci::fetch(&session, url)),
             Location::Url(url) => file(&|| web::fetch(&session, url)),
@@ -226,11 +245,10 @@ impl Fetcher {
     /// A mirror holds a commit as an archive.
     fn package(&self, found: Found) -> Result<Package, Error> {
         match found {
-            Found::File(package) => Ok(package),
-            Found::Commit(commit) => {
-                let stored = Content::of_commit(commit.clone())
-                    .tree()?
-                    .archive(&commit.name, self.shared.cache.spool())?;
+            Found::File(package) | Found::Commit(.., Some(package)) => Ok(package),
+            Found::Commit(commit, ..) => {
+                let tree = (String::new(), Content::of_commit(commit.clone()).tree()?);
+                let stored = Tree::archive(&[tree], &commit.name, self.shared.cache.spool())?;
                 Ok(Package { revision: commit.id.clone(), stored })
             }
         }

@@ -1,12 +1,17 @@
-//! One commit of a git repository, over smart HTTP, with no program run and nothing checked out.
+//! One commit of a git repository, over smart HTTP or SSH, with no program run and nothing checked out.
 
 mod checkout;
 mod commit;
 mod delta;
 mod entry;
+mod github_app;
+mod known_hosts;
 mod pack;
 mod packet;
 mod remote;
+mod smart_http;
+mod ssh;
+pub mod submodules;
 
 use std::sync::Arc;
 
@@ -16,30 +21,31 @@ pub use self::{
 };
 use self::{
     commit::Origin,
-    remote::{Remote, Tip},
+    remote::{Home, Remote, Tip},
 };
-use crate::{Access, Address, Error, Fault, GitRef, Location, fetcher::Shared, tree::Id};
+use crate::{
+    Access, Error, Fault, GitRef, Location, Repository, fetcher::Shared, tree::Id, versions::Wanted,
+};
 
+/// With the full name of the branch or tag that led to it, unless a range or an id did.
 pub fn fetch(
     fetcher: &Arc<Shared>,
     access: &Access,
     location: &Location,
     reference: &GitRef,
-) -> Result<Arc<Commit>, Error> {
-    let url = location.url();
-    if !url.starts_with("https://") && !url.starts_with("http://") {
-        return Err(Error::new(
-            Fault::Invalid,
-            location,
-            "git is read over https:// only, not SSH or a path",
+) -> Result<(Arc<Commit>, Option<String>), Error> {
+    let invalid = |cause: &str| Error::new(Fault::Invalid, location, cause);
+    if Repository::parse(location.url()).is_none() {
+        return Err(invalid(
+            "give a repository as https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH",
         ));
     }
-    let names = full_names(reference).map_err(|cause| Error::new(Fault::Invalid, location, cause))?;
-    let home = Address::of_repository(url)?;
+    let mut names = full_names(reference).map_err(invalid)?;
+    let home = Home::parse(location.url())?;
     let session = fetcher.session(access)?;
     let open = |tip: Tip, remote| {
         // All who are at one commit share its index, however they name it.
-        let turn = fetcher.commits.of(&session.key(&[home.url.as_str(), &tip.commit]));
+        let turn = fetcher.commits.of(&session.key(&[&home.url(), &tip.commit]));
         let mut known = turn.lock();
         if let Some(commit) = known.upgrade().filter(|commit| commit.pack().stored.is_kept()) {
             return Ok(commit);
@@ -48,6 +54,7 @@ pub fn fetch(
             fetcher: fetcher.clone(),
             access: access.clone(),
             home: home.clone(),
+            url: home.url(),
             tip,
             turn: turn.clone(),
         };
@@ -56,19 +63,33 @@ pub fn fetch(
         Ok(commit)
     };
     if let Some(commit) = reference.commit() {
-        return open(Tip { object: commit.clone(), commit }, None);
+        return Ok((open(Tip { object: commit.clone(), commit }, None)?, None));
     }
     let remote = Remote::open(&session, &home)?;
-    let tip = remote.find(&names)?.ok_or_else(|| {
-        let cause = match reference {
-            GitRef::Head => "it has no default branch",
-            GitRef::Branch(_) => "there is no such branch",
-            GitRef::Tag(_) => "there is no such tag",
-            _ => "there is no such branch or tag, and a commit needs all 40 digits",
-        };
-        Error::new(Fault::Missing, location, cause)
-    })?;
-    open(tip, Some(&remote))
+    let refs = remote.refs(&names)?;
+    if let GitRef::Semver(range) = reference {
+        let (wanted, tags) = (Wanted::parse(range).map_err(|cause| invalid(&cause))?, refs.tags());
+        let tag = wanted.choose(&tags, |tag| tag);
+        let tag =
+            tag.map_err(|_| Error::new(Fault::Missing, location, "no tag is a version in that range"))?;
+        names = vec![format!("refs/tags/{tag}")];
+    }
+    let (tip, name) =
+        names.iter().find_map(|name| Some((refs.tip(name)?, name.as_str()))).ok_or_else(|| {
+            let cause = match reference {
+                GitRef::Head => "it has no default branch",
+                GitRef::Branch(_) => "there is no such branch",
+                GitRef::Tag(_) => "there is no such tag",
+                _ => "there is no such branch or tag, and a commit needs all 40 digits",
+            };
+            Error::new(Fault::Missing, location, cause)
+        })?;
+    let name = match reference {
+        GitRef::Head => refs.default_branch(),
+        GitRef::Semver(_) => None,
+        _ => Some(name),
+    };
+    Ok((open(tip, Some(&remote))?, name.map(Into::into)))
 }
 
 /// From its hexadecimal digits.
@@ -79,7 +100,9 @@ fn id(digits: &[u8]) -> Option<Id> {
 /// What the server may call it, in git's order of preference.
 fn full_names(reference: &GitRef) -> Result<Vec<String>, &'static str> {
     let name = reference.name();
-    if name.is_empty()
+    if matches!(reference, GitRef::Semver(_)) {
+        return Ok(vec!["refs/tags/".into()]);
+    } else if name.is_empty()
         || name.len() > 1024
         || name.contains(|letter: char| letter.is_control() || letter == ' ')
     {

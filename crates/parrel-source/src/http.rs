@@ -51,6 +51,8 @@ pub struct Request {
     pub expected: StatusCode,
     /// Another status that the caller deals with.
     pub tolerated: Option<StatusCode>,
+    /// Every status from 200 to 299 is one of success.
+    pub takes_any_success: bool,
     pub most_bytes: u64,
     /// It may take as long as a whole fetch, provided that bytes keep coming.
     pub is_long: bool,
@@ -93,9 +95,16 @@ impl Request {
             body,
             expected,
             tolerated: None,
+            takes_any_success: false,
             most_bytes,
             is_long: false,
         }
+    }
+
+    fn takes(&self, status: StatusCode) -> bool {
+        status == self.expected
+            || Some(status) == self.tolerated
+            || (self.takes_any_success && status.is_success())
     }
 
     pub fn with(mut self, name: &'static str, value: &'static str) -> Self {
@@ -132,6 +141,10 @@ impl Reply {
 }
 
 impl Failure {
+    pub fn fault(&self) -> Fault {
+        self.fault
+    }
+
     pub fn refused(cause: impl fmt::Display) -> Self {
         Self { fault: Fault::Refused, cause: cause.to_string(), status: None, again: None }
     }
@@ -291,7 +304,7 @@ impl<'a> Http<'a> {
                     return Err(Failure::refused("it redirects a POST to another host"));
                 }
                 Some(next) => url = request.address.with_own_login(next),
-                None if status != request.expected && Some(status) != request.tolerated => {
+                None if !request.takes(status) => {
                     return Err(Failure::of_status(status, &headers, had_credentials).explained_by(response));
                 }
                 None if response.content_length().is_some_and(|length| length > request.most_bytes) => {

@@ -23,6 +23,8 @@ mod location;
 mod login;
 mod mirror;
 mod oci;
+mod post;
+mod repository;
 mod route;
 mod session;
 mod stored;
@@ -31,8 +33,9 @@ mod turns;
 mod versions;
 mod walk;
 mod web;
+mod working_tree;
 
-pub use access::{Access, Credentials, Reach};
+pub use access::{Access, Credentials, GitHubApp, Reach};
 pub use address::Address;
 pub use content::{Content, Fetched};
 pub use directory::{Depth, Directories};
@@ -43,6 +46,8 @@ pub use limits::Limits;
 pub use listing::Listing;
 pub use location::{GitRef, Location};
 pub use oci::{Artifact, Transport};
+pub use post::Post;
+pub use repository::Repository;
 pub use tree::{Entry, Listed, Reading, Tree};
 
 /// The content of one file.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use reqwest::Url;
 
-use crate::{Address, address::shown, digest::is_hex, versions};
+use crate::{Address, Repository, address::shown, digest::is_hex, versions};
 
 /// Where a package is. It is displayed without credentials or a query.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -20,12 +20,14 @@ pub enum Location {
         /// A version, a range, or nothing for the newest stable version.
         version: String,
     },
-    /// All the files of a git repository, over smart HTTP.
+    /// All the files of a git repository, over smart HTTP or SSH.
     Git {
         /// As given to `git clone`.
         url: String,
         /// Which commit.
         reference: GitRef,
+        /// Whether the files of its submodules are wanted too.
+        has_submodules: bool,
     },
 }
 
@@ -38,6 +40,8 @@ pub enum GitRef {
     Branch(String),
     /// A tag.
     Tag(String),
+    /// The tag that is the newest version in a range.
+    Semver(String),
     /// A commit's full id.
     Commit(String),
     /// A branch, tag or commit, as in kustomize's `?ref=`.
@@ -55,6 +59,26 @@ impl Location {
         }
     }
 
+    /// Nothing unless it is in git.
+    pub fn repository(&self) -> Option<Repository> {
+        matches!(self, Self::Git { .. }).then(|| Repository::parse(self.url())).flatten()
+    }
+
+    /// What all who follow the same thing call it, whatever their credentials and however they spell it. `reference`
+    /// is [what the server called it](crate::Fetched::reference). A chart has no such name.
+    pub fn shared_name(&self, reference: Option<&str>) -> Option<String> {
+        match self {
+            Self::Chart { .. } => None,
+            Self::Url(_) => Some(self.to_string()),
+            Self::Git { reference: given, .. } => {
+                let name = reference.map_or(given.name(), |it| {
+                    it.trim_start_matches("refs/heads/").trim_start_matches("refs/")
+                });
+                Some(format!("{} {name}", self.repository()?))
+            }
+        }
+    }
+
     pub(crate) fn url(&self) -> &str {
         let (Self::Url(url) | Self::Chart { repo: url, .. } | Self::Git { url, .. }) = self;
         url.trim()
@@ -65,21 +89,25 @@ impl Location {
         match self {
             Self::Url(url) => ["url", url, "", ""],
             Self::Chart { repo, name, version } => ["chart", repo, name, version],
-            Self::Git { url, reference } => {
+            Self::Git { url, reference, has_submodules } => {
                 let kind = match reference {
                     GitRef::Head => "head",
                     GitRef::Branch(_) => "branch",
                     GitRef::Tag(_) => "tag",
+                    GitRef::Semver(_) => "semver",
                     GitRef::Commit(_) => "commit",
                     GitRef::Any(_) => "any",
                 };
-                ["git", url, kind, reference.name()]
+                [if *has_submodules { "git with submodules" } else { "git" }, url, kind, reference.name()]
             }
         }
     }
 
     /// The scheme, host and port. A registry is reached by HTTPS.
     pub(crate) fn origin(&self) -> Option<String> {
+        if let Some(repository) = self.repository().filter(|it| it.ssh_user.is_some()) {
+            return Some(format!("ssh://{}", repository.authority()));
+        }
         let url = self.url();
         let url = url.strip_prefix("oci://").map_or_else(|| url.into(), |rest| format!("https://{rest}"));
         let origin = Url::parse(&url).ok()?.origin();
@@ -99,7 +127,11 @@ impl GitRef {
     pub(crate) fn name(&self) -> &str {
         match self {
             Self::Head => "HEAD",
-            Self::Branch(name) | Self::Tag(name) | Self::Commit(name) | Self::Any(name) => name,
+            Self::Branch(name)
+            | Self::Tag(name)
+            | Self::Semver(name)
+            | Self::Commit(name)
+            | Self::Any(name) => name,
         }
     }
 }
@@ -111,8 +143,9 @@ pub fn is_oci(url: &str) -> bool {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let url = Url::parse(self.url()).ok().filter(Url::has_host);
+        let over_ssh = self.repository().and_then(|it| it.ssh_url());
         // In text that is no URL, there is no telling which part is secret.
-        let url = url.as_ref().map_or_else(|| "(not a URL)".into(), shown);
+        let url = over_ssh.or_else(|| url.as_ref().map(shown)).unwrap_or_else(|| "(not a URL)".into());
         match self {
             Self::Url(_) | Self::Git { reference: GitRef::Head, .. } => f.write_str(&url),
             Self::Chart { name, version, .. } if version.is_empty() => write!(f, "chart {name} in {url}"),

@@ -25,6 +25,7 @@ impl Login {
         match credentials {
             Credentials::Basic { username, password } => Ok(Some(Self::basic(username, password))),
             Credentials::Token(token) | Credentials::Bearer(token) => Ok(Some(Self::Bearer(token.clone()))),
+            Credentials::Ssh { .. } | Credentials::GitHubApp(_) => Ok(None),
             Credentials::DockerConfig(bytes) => from_docker_config(bytes, url, path)
                 .map_err(|cause| Error::new(Fault::Invalid, "the Docker config", cause)),
         }
@@ -42,7 +43,7 @@ impl Login {
         }
     }
 
-    fn basic(username: &str, password: &str) -> Self {
+    pub fn basic(username: &str, password: &str) -> Self {
         Self::Basic(format!("{username}:{password}").into_bytes())
     }
 

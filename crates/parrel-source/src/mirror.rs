@@ -67,15 +67,24 @@ impl<'a> Shelf<'a> {
                 };
                 ("charts", repository.url, Selector::Version(wanted), ".tgz")
             }
-            Location::Git { url, reference } => {
+            Location::Git { url, reference, has_submodules } => {
                 let selector = match (reference.commit(), reference) {
                     (Some(id), _) => Selector::Revision(id),
                     (None, GitRef::Head) => Selector::Pointer("@head".into()),
                     (None, GitRef::Branch(name)) => pointer("branch", name),
                     (None, GitRef::Tag(name)) => pointer("tag", name),
+                    (None, GitRef::Semver(range)) => pointer("semver", range),
                     (None, GitRef::Any(name) | GitRef::Commit(name)) => pointer("ref", name),
                 };
-                ("git", Address::of_repository(url)?.url, selector, ".tgz")
+                let over_ssh = location.repository().filter(|it| it.ssh_user.is_some());
+                let url =
+                    over_ssh.map_or(url.clone(), |it| format!("https://{}/{}", it.authority(), it.path));
+                (
+                    if *has_submodules { "git-whole" } else { "git" },
+                    Address::of_repository(&url)?.url,
+                    selector,
+                    ".tgz",
+                )
             }
         };
         let port = url.port().map(|port| format!("+{port}")).unwrap_or_default();

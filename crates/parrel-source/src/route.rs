@@ -68,12 +68,20 @@ impl<'a> Routes<'a> {
             (false, Reach::Anywhere) => builder.no_proxy(),
             (true, Reach::Guarded { allowed }) => {
                 // The proxy chooses the address, and may know names that we do not.
-                judge(allowed, url, &url.socket_addrs(|| None).unwrap_or_default())?;
+                judge(
+                    allowed,
+                    url.host_str().unwrap_or_default(),
+                    &url.socket_addrs(|| None).unwrap_or_default(),
+                )?;
                 builder
             }
             (false, Reach::Guarded { allowed }) => {
                 let addresses = url.socket_addrs(|| None).map_err(Failure::passing)?;
-                builder.no_proxy().dns_resolver(Arc::new(Judged(judge(allowed, url, &addresses)?)))
+                builder.no_proxy().dns_resolver(Arc::new(Judged(judge(
+                    allowed,
+                    url.host_str().unwrap_or_default(),
+                    &addresses,
+                )?)))
             }
         };
         let client = builder.build().map_err(|error| Failure::refused(explain(&error)))?;
@@ -92,8 +100,7 @@ fn is_proxied(proxies: &Matcher, url: &Url) -> bool {
 }
 
 /// The addresses that may be dialled. It is an error if the guard denies them all.
-fn judge(allowed: &[String], url: &Url, addresses: &[SocketAddr]) -> Result<Vec<SocketAddr>, Failure> {
-    let host = url.host_str().unwrap_or_default();
+pub fn judge(allowed: &[String], host: &str, addresses: &[SocketAddr]) -> Result<Vec<SocketAddr>, Failure> {
     let objection = |address: &SocketAddr| guard::objection(allowed, host, *address);
     let passed: Vec<_> = addresses.iter().copied().filter(|address| objection(address).is_none()).collect();
     match addresses.iter().find_map(objection) {

@@ -95,6 +95,10 @@ fn partition(access: &Access) -> String {
         Credentials::Token(token) => json!(["token", token]),
         Credentials::Bearer(token) => json!(["bearer", token]),
         Credentials::DockerConfig(bytes) => json!(["docker", sha256(bytes)]),
+        Credentials::Ssh { identity, passphrase, known_hosts } => {
+            json!(["ssh", identity, passphrase, known_hosts])
+        }
+        Credentials::GitHubApp(app) => json!(["app", app]),
     });
     let allowed = match reach {
         Reach::Anywhere => None,

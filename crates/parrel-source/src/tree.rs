@@ -13,6 +13,7 @@ use crate::{
     git::{Checkout, Commit},
     stored::{Spool, Stored},
     walk::Walk,
+    working_tree::WorkingTree,
 };
 
 /// Of an archive, or below one directory of a commit.
@@ -51,6 +52,7 @@ pub(crate) enum Store {
     File(Arc<Download>),
     Archive(Arc<Archive>),
     Commit(Checkout),
+    Local(Arc<WorkingTree>),
 }
 
 /// All that was asked of a tree, with a digest of each answer.
@@ -90,6 +92,7 @@ impl Tree {
             Store::File(_) => path.is_empty().then_some(Entry::Directory),
             Store::Archive(archive) => archive.find(path)?,
             Store::Commit(checkout) => checkout.find(path)?,
+            Store::Local(local) => local.find(path)?,
         };
         let answer = found.iter().map(|it| if let Entry::File(file) = it { &file.id[..] } else { b"/" });
         self.note(Question::Entry, path, answer);
@@ -102,6 +105,7 @@ impl Tree {
             Store::File(_) => Vec::new(),
             Store::Archive(archive) => Walk::new(&&**archive).names(directory)?,
             Store::Commit(checkout) => Walk::new(checkout).names(directory)?,
+            Store::Local(local) => Walk::new(&**local).names(directory)?,
         };
         self.note(Question::Names, directory, names.iter().map(String::as_bytes));
         Ok(names)
@@ -113,6 +117,7 @@ impl Tree {
             Store::File(_) => Vec::new(),
             Store::Archive(archive) => archive.files_below(directory)?,
             Store::Commit(checkout) => checkout.files_below(directory)?,
+            Store::Local(local) => local.files_below(directory)?,
         };
         self.note(Question::FilesBelow, directory, files.iter().flat_map(|it| [it.path.as_bytes(), &it.id]));
         Ok(files)
@@ -154,21 +159,28 @@ impl Tree {
                     archive.read(file).ok_or_else(|| archive.stored.lost(&archive.name))?
                 }
                 Store::Commit(checkout) => checkout.blob(&file.id)?,
+                Store::Local(local) => local.read(file)?,
             };
             take(File { name: file.path.clone(), bytes })
         })
     }
 
-    /// All the files, as a gzipped archive with no links in it. `subject` leads an error.
-    pub(crate) fn archive(&self, subject: &str, spool: io::Result<Spool>) -> Result<Stored, Error> {
+    /// All the files of the trees, each behind its prefix, as a gzipped archive with no links in it. `subject` leads an error.
+    pub(crate) fn archive(
+        trees: &[(String, Self)],
+        subject: &str,
+        spool: io::Result<Spool>,
+    ) -> Result<Stored, Error> {
         let unwritten = |error: io::Error| Error::new(Fault::Unavailable, subject, error);
         let mut archive = Builder::new(GzEncoder::new(spool.map_err(unwritten)?, Compression::fast()));
-        self.each(&self.files_below("")?, |File { name, bytes }| {
-            let mut header = Header::new_gnu();
-            header.set_size(bytes.len() as u64);
-            header.set_mode(0o644);
-            archive.append_data(&mut header, name, &*bytes).map_err(unwritten)
-        })?;
+        for (prefix, tree) in trees {
+            tree.each(&tree.files_below("")?, |File { name, bytes }| {
+                let mut header = Header::new_gnu();
+                header.set_size(bytes.len() as u64);
+                header.set_mode(0o644);
+                archive.append_data(&mut header, format!("{prefix}{name}"), &*bytes).map_err(unwritten)
+            })?;
+        }
         archive.into_inner().and_then(GzEncoder::finish).and_then(Spool::finish).map_err(unwritten)
     }
 

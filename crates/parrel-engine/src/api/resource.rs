@@ -2,6 +2,8 @@
 
 use parrel_manifest::{Object, items};
 
+use crate::names;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ApiResource {
     pub plural: String,
@@ -9,6 +11,8 @@ pub struct ApiResource {
     /// The preferred version comes first.
     pub versions: Vec<String>,
     pub listable: bool,
+    /// It is a kind of Parrel, or of an operator that is built with it.
+    pub is_parrels: bool,
 }
 
 impl ApiResource {
@@ -23,6 +27,7 @@ impl ApiResource {
             namespaced: spec["scope"] != "Cluster",
             versions: versions.filter_map(|version| version["name"].as_str()).map(Into::into).collect(),
             listable: true,
+            is_parrels: items(&spec["names"]["categories"]).iter().any(|it| it == names::CATEGORY),
         })
     }
 

@@ -45,6 +45,8 @@ pub struct Access {
     plans: tokio::sync::Mutex<HashMap<Digest, Vec<Planned>>>,
     /// The room for its plans. It is claimed once, since waiting for more while holding some could deadlock.
     room: Mutex<Claim>,
+    /// For a preview: the Namespaces and CRDs that other resources would have made by then.
+    pub forthcoming: Vec<ObjectId>,
     /// For changes to the resources that hold what this one wants.
     pub rivals: Mutex<Vec<Subscription>>,
 }
@@ -70,6 +72,7 @@ impl Access {
             other_users: OnceCell::new(),
             plans: tokio::sync::Mutex::default(),
             room: Mutex::default(),
+            forthcoming: Vec::new(),
             rivals: Mutex::default(),
         }
     }

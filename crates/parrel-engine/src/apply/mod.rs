@@ -33,6 +33,7 @@ use crate::{
     fields::{Contest, Difference, Rules, Scaler, Update, additions, scaler},
     keep::is_marked_kept,
     kind::{Controls, Drift},
+    lifecycle::family::Passage,
     names,
     observation::Observations,
     observe::Watches,
@@ -275,6 +276,22 @@ impl<'a> Applier<'a> {
                 format!("exists and was not made for this resource; set {how} to take it over")
             }
             Ownership::Rival { owner, name } => {
+                let moving = |cause| Problem::of(Cause::Moving, format!("{} {cause}", planned.subject()));
+                let family = &self.access.engine.family;
+                let passage = owner
+                    .filter(|_| !planned.target.if_absent)
+                    .map(|it| family.passage(id, it, self.access.owner));
+                match passage {
+                    Some(Passage::Open) => return Ok(true),
+                    Some(Passage::Spent) => return Err(moving(format!("has moved to {name}")).retry_soon()),
+                    Some(Passage::Pending(awaited)) => {
+                        return Err(moving(format!(
+                            "belongs to {name}, and {awaited} has yet to be planned"
+                        ))
+                        .retry_soon());
+                    }
+                    Some(Passage::Closed) | None => {}
+                }
                 let observer = &self.access.engine.observer;
                 self.access
                     .rivals

@@ -88,7 +88,7 @@ impl Applier<'_> {
     /// A missing namespace hides validation errors, so this tries the object in the operator's own.
     pub async fn rehearse_elsewhere(self, planned: &Planned) -> Result<(), ApiError> {
         let mut body = planned.body();
-        body["metadata"]["namespace"] = self.access.engine.namespace.as_str().into();
+        body["metadata"]["namespace"] = self.access.engine.installation.namespace.as_str().into();
         self.rehearse_creation(&planned.target, body).await
     }
 

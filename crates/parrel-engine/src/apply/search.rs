@@ -57,15 +57,18 @@ async fn find(
             metadata["name"].as_str().unwrap_or_default(),
         );
         let content = metadata["annotations"][names::CONTENT].as_str().and_then(|text| text.parse().ok());
+        let is_vital = id == access.resource || access.engine.installation.has(&object);
         let target = Target {
             api_version: api_version.clone(),
             plural: plural.into(),
             stage: Tier::of(group, kind, &object).stage(0),
             needed_by: u16::MAX,
             content: content.unwrap_or_else(|| Digest::of(&())),
-            keep: holds_data(&id, &object),
+            keep: is_vital || holds_data(&id, &object),
             if_absent: false,
             is_shared: false,
+            is_child: false,
+            is_vital,
             work: None,
             id,
         };

@@ -74,6 +74,7 @@ impl Apis {
                         plural: resource.resource,
                         namespaced: resource.scope == "Namespaced",
                         versions: Vec::new(),
+                        is_parrels: resource.categories.iter().any(|it| it == crate::names::CATEGORY),
                         listable: ["list", "watch", "patch"]
                             .iter()
                             .all(|verb| resource.verbs.iter().any(|has| has == verb)),
@@ -240,6 +241,7 @@ struct ResourceEntry {
     resource: String,
     scope: String,
     verbs: Vec<String>,
+    categories: Vec<String>,
     response_kind: Option<ResponseKind>,
 }
 

@@ -43,6 +43,10 @@ fn hidden(value: &Value, before: Option<&Value>, hide: &dyn Fn(&str) -> String) 
             .iter()
             .map(|(key, it)| (key.clone(), hidden(it, before.map(|old| &old[key]), hide)))
             .collect(),
+        Value::Number(number) if hide(&number.to_string()) == "[redacted]" => {
+            let as_text = |it: &Value| Value::from(it.to_string());
+            hidden(&as_text(value), before.filter(|it| it.is_number()).map(as_text).as_ref(), hide)
+        }
         other => other.clone(),
     }
 }

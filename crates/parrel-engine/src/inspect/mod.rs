@@ -2,6 +2,7 @@
 
 mod masking;
 mod preview;
+mod tree;
 
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use parrel_manifest::{Object, ObjectId};
 use preview::Reader;
 use serde::Serialize;
 use serde_json::Value;
+pub use tree::Reach;
 
 use crate::{
     AnyKind, Options, Problem,
@@ -27,6 +29,12 @@ pub struct Inspector {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Preview {
+    /// Whose it is.
+    pub resource: ObjectId,
+    /// The resource that declares it, if that is previewed too.
+    pub parent: Option<ObjectId>,
+    /// Its parent no longer declares it, so this is its uninstall.
+    pub is_removed: bool,
     /// In the order in which they would be made.
     pub changes: Vec<Change>,
     /// What looks wrong but stops nothing.
@@ -69,6 +77,8 @@ pub enum Action {
     Delete,
     /// It is no longer wanted, but holds data.
     Keep,
+    /// Another resource takes it over.
+    Move,
     /// It is a hook that runs.
     RunHook,
     /// It stops the whole revision.
@@ -91,6 +101,9 @@ impl Change {
 pub struct ObjectStatus {
     /// The object.
     pub id: ObjectId,
+    /// Whether it is itself a resource of Parrel.
+    #[serde(rename = "isChild", skip_serializing_if = "std::ops::Not::not")]
+    pub is_child: bool,
     /// In a word.
     pub state: State,
     /// Why, if it is not healthy.
@@ -116,21 +129,23 @@ pub enum State {
 }
 
 impl Inspector {
-    /// Of `options`, only the operator's namespace matters.
+    /// Of `options`, only the operator's names and its namespace matter.
     pub fn new(config: kube::Config, options: &Options) -> Result<Self, Problem> {
         let (engine, client) = Engine::for_command(config, options)?;
         Ok(Self { engine, client })
     }
 
-    /// `resource` is as the API server would store it, with the live one's metadata and status if there is one.
-    /// The plan sees the objects in `given` as if they had been applied.
+    /// What applying `resources` together would do, to each of them and within `reach` to the resources that they
+    /// declare. Each is of one of `kinds`, and is as the API server would store it, with the live one's metadata and
+    /// status if there is one. The plans see the objects in `given` as if they had been applied.
     pub async fn preview(
         &self,
-        kind: &AnyKind,
-        resource: &Value,
+        kinds: &[AnyKind],
+        resources: &[Value],
         given: &[Object],
-    ) -> Result<Preview, Problem> {
-        Box::pin(self.reader(kind, resource).await?.preview(given)).await
+        reach: Reach,
+    ) -> Result<Vec<Preview>, Problem> {
+        Box::pin(tree::preview(self, kinds, resources, given, reach)).await
     }
 
     /// The objects of a live resource, in the order in which they are applied.

@@ -2,26 +2,28 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use parrel_manifest::Object;
+use parrel_manifest::{Object, ObjectId};
 use serde_json::Value;
 
 use super::{Action, Change, ObjectStatus, Preview, State, masking::mask};
 use crate::{
-    AnyKind, Cause, Problem,
+    AnyKind, Cause, Moment, Problem, Redactor,
     apply::{self, Access, Applier, Desired, Refusal, Rehearsal, Removal, Remover, find_owned},
     cluster::{Client, Detail, Endpoint, concurrently},
     engine::Engine,
     health::{Health, health, idle_class},
     journal::{Journal, Origin},
-    kind::Controls,
+    kind::{Controls, DeletionPolicy, Hooks},
     lifecycle::{
         Snapshot,
         arrival::{Arrival, Findings, Novelty, Precedents},
+        family::Intent,
     },
-    observation::Finish,
+    names,
+    observation::{Answer, Finish},
     observe::Watches,
-    plan::{Planned, Staged},
-    reconcile::{Attempt, Planner, stays},
+    plan::{Planned, Staged, Target},
+    reconcile::{Attempt, Planner, is_succeeded, stays},
     record::{Entry, Finding, Role},
 };
 
@@ -54,7 +56,7 @@ impl Reader {
         {
             Err(problem) if *problem.cause() == Cause::Refused => {
                 journal.guess(find_owned(&access).await?);
-                let namespace = &access.engine.namespace;
+                let namespace = &access.engine.installation.namespace;
                 warnings.push(format!(
                     "the record in {namespace} cannot be read, so generated values show as changed"
                 ));
@@ -85,23 +87,33 @@ impl Reader {
                 _ if entry.binds_late && idle_class(live).is_some() => {
                     (State::Healthy, "it waits for its first Pod".into())
                 }
+                _ if *id == self.resource.id => (State::Healthy, "it is this resource".into()),
+                Health::Healthy if entry.target.is_child && Answer::of(live).is_none() => {
+                    (State::Waiting, "no operator has answered it yet".into())
+                }
                 Health::Healthy => (State::Healthy, String::new()),
                 Health::Waiting(message) => (State::Waiting, message),
                 Health::Failed(message) => (State::Failed, message),
             },
             _ => (State::Unapplied, String::new()),
         };
-        Ok(ObjectStatus { id: id.clone(), state, message })
+        Ok(ObjectStatus { id: id.clone(), is_child: entry.target.is_child, state, message })
     }
 
-    pub async fn preview(mut self, given: &[Object]) -> Result<Preview, Problem> {
-        let mut warnings = std::mem::take(&mut self.warnings);
-        if let Some(account) = &self.resource.account {
+    pub fn id(&self) -> &ObjectId {
+        &self.resource.id
+    }
+
+    /// Reads the controls, and takes on the rights that the operator would act with if those may be had.
+    pub async fn prepare(&mut self) -> Result<(), Problem> {
+        if let Some(account) =
+            self.resource.actor(self.kind.api(), &self.access.engine.installation.namespace)
+        {
             let accounts =
                 Endpoint::collection("v1", "serviceaccounts", self.resource.id.namespace.as_deref());
             match self.access.operator.impersonating(account).probe(&accounts, "default").await {
                 Err(error) if error.is_impersonation_denied() => {
-                    warnings
+                    self.warnings
                         .push(format!("it is planned with your rights, since you may not act as {account}"));
                 }
                 _ => self.access.act_as(Some(account)),
@@ -109,24 +121,94 @@ impl Reader {
         }
         self.controls = self.kind.controls(&self.resource.controls())?;
         if self.controls.suspend {
-            warnings.push("it is suspended, so nothing changes until it is resumed".into());
+            self.warnings.push("it is suspended, so nothing changes until it is resumed".into());
         }
-        let planner = Planner::new(
-            &self.access,
-            &self.kind,
-            &Arc::new(self.resource.clone()),
-            &self.journal,
-            &self.controls,
-            true,
-        );
+        Ok(())
+    }
+
+    /// Plans the resource, and tells its relatives what it wants.
+    pub async fn plan(&self, given: &[Object]) -> Result<(Arc<Planner>, Attempt), Problem> {
+        let (family, resource) = (&self.access.engine.family, Arc::new(self.resource.clone()));
+        family.note(&resource);
+        let planner = Planner::new(&self.access, &self.kind, &resource, &self.journal, &self.controls, true);
         let planner = Arc::new(planner.for_preview(given));
-        let mut attempt = planner.clone().attempt().await?;
+        let attempt = planner.clone().attempt().await;
+        let intent = match &attempt {
+            Ok(attempt) => Intent::of_plan(&attempt.staged, &self.journal),
+            Err(_) => Intent::of_record(&self.journal),
+        };
+        family.note_preview(&resource, planner.reading().source, intent);
+        Ok((planner, attempt?))
+    }
+
+    /// Tells its relatives what it has, for a resource that is not planned.
+    pub fn declare_what_it_has(&self) {
+        self.access.engine.family.note_preview(
+            &self.resource,
+            self.journal.source(),
+            Intent::of_record(&self.journal),
+        );
+    }
+
+    /// The children that it has now.
+    pub fn children(&self) -> Vec<Target> {
+        let had = self.journal.inventory.iter().filter(|it| matches!(it.role, Role::Wanted | Role::Leftover));
+        had.filter(|it| it.target.is_child && !it.target.keep).map(|it| it.target.clone()).collect()
+    }
+
+    pub async fn read(&self, target: &Target) -> Result<Option<Value>, Problem> {
+        self.applier().read(target).await.map_err(|error| error.problem(&target.id))
+    }
+
+    /// What its current revision keeps from being shown.
+    pub fn concealed(&self) -> Redactor {
+        self.journal.current().map(|it| it.about.concealed.clone()).unwrap_or_default()
+    }
+
+    pub fn unchanged(&mut self) -> Preview {
+        let (resource, warnings) = (self.resource.id.clone(), std::mem::take(&mut self.warnings));
+        Preview { resource, parent: None, is_removed: false, changes: Vec::new(), warnings, refusal: None }
+    }
+
+    /// What deleting the resource would do. `secrets` are hidden beside its own.
+    pub async fn preview_uninstall(mut self, mut secrets: Redactor) -> Result<Preview, Problem> {
+        let mut preview = Preview { is_removed: true, ..self.unchanged() };
+        if self.controls.deletion_policy == DeletionPolicy::Orphan || self.journal.current().is_none() {
+            return Ok(preview);
+        }
+        let plan = self.journal.plan(&self.access).await?;
+        let runs_hooks = self.controls.hooks != Hooks::Skip && !is_succeeded(&self.journal, &self.access);
+        let hooks = |moment: Moment| {
+            let due = plan.hooks_at(moment).filter(move |_| runs_hooks);
+            due.map(move |it| Change::new(it.target.id.clone(), Action::RunHook).noting(moment.to_string()))
+        };
+        self.journal.give_up(Role::Wanted, self.controls.purges());
+        self.journal.give_up(Role::Hook, self.controls.purges());
+        preview.changes = hooks(Moment::PreDelete)
+            .chain(self.removals(true).await?)
+            .chain(hooks(Moment::PostDelete))
+            .collect();
+        secrets.join(&plan.secrets());
+        mask(&mut preview.changes, secrets);
+        Ok(preview)
+    }
+
+    /// `forthcoming` are the Namespaces and CRDs that others would have made, and `inherited` are hidden beside the
+    /// resource's own secrets.
+    pub async fn preview(
+        mut self,
+        (planner, mut attempt): (Arc<Planner>, Attempt),
+        forthcoming: Vec<ObjectId>,
+        inherited: &Redactor,
+    ) -> Result<Preview, Problem> {
+        let (mut preview, mut warnings) = (self.unchanged(), Vec::new());
+        self.access.forthcoming = forthcoming;
         if self.journal.rejected.as_ref().is_some_and(|it| it.attempt == attempt.digest) {
             warnings.push("this spec was rolled back, and is not applied again until it changes".into());
         }
         warnings.extend(attempt.staged.about.warnings.iter().cloned());
         warnings.extend(attempt.staged.about.step.then(|| "this is the first of several steps".into()));
-        let mut preview = Preview { changes: Vec::new(), warnings, refusal: None };
+        preview.warnings.extend(warnings);
         if Precedents::of(&self.journal).novelty(attempt.staged.digest(), attempt.digest) != Novelty::New {
             return Ok(preview);
         }
@@ -138,6 +220,7 @@ impl Reader {
         let has_revision = self.journal.current().is_some();
         let earlier = if has_revision { self.journal.plan(&self.access).await.ok() } else { None };
         let mut secrets = staged.secrets();
+        secrets.join(inherited);
         secrets.join(&earlier.as_ref().map(|earlier| earlier.secrets()).unwrap_or_default());
         for value in remembered.values().chain(self.journal.remembered.values()) {
             match serde_json::from_str(value) {
@@ -149,7 +232,7 @@ impl Reader {
         preview.changes = self.writes(&staged, earlier.as_deref(), &findings).await?;
         self.journal
             .begin(staged, Origin { number: 0, attempt: digest, spec: digest, restores: None, moments: &[] });
-        preview.changes.extend(self.removals().await?);
+        preview.changes.extend(self.removals(false).await?);
         mask(&mut preview.changes, secrets);
         Ok(preview)
     }
@@ -191,7 +274,7 @@ impl Reader {
     }
 
     /// What would become of the leftovers.
-    async fn removals(&self) -> Result<Vec<Change>, Problem> {
+    async fn removals(&self, is_uninstall: bool) -> Result<Vec<Change>, Problem> {
         let (applier, mut changes) = (self.applier(), Vec::new());
         let mut remover = Remover::new(applier, self.journal.wanted());
         remover.prepare(self.journal.with_role(Role::Leftover).map(Entry::id).collect()).await?;
@@ -202,9 +285,12 @@ impl Reader {
             };
             match remover.assess(entry, &live) {
                 Some(Removal::Forgotten) => {}
+                _ if let Some(heir) = self.access.engine.family.heir(self.access.owner, id) => {
+                    changes.push(Change::new(id.clone(), Action::Move).noting(format!("to {heir}")));
+                }
                 removal
                     if matches!(removal, Some(Removal::Kept))
-                        || stays(entry, &self.journal, applier, false).await? =>
+                        || stays(entry, &self.journal, applier, is_uninstall).await? =>
                 {
                     changes.push(Change::new(id.clone(), Action::Keep));
                 }
@@ -241,6 +327,10 @@ async fn change_of(
         // The check says whether the change is refused. It may need only what an earlier stage brings.
         Err(_) => change(action),
     };
+    let holder = existing.live["metadata"]["annotations"][names::OWNER]
+        .as_str()
+        .filter(|_| change.action == Action::Adopt);
+    change.note = change.note.or(holder.map(|holder| format!("from {holder}")));
     // With no answer from the server, what was declared before is the fairer match.
     let declared = earlier
         .filter(|_| change.after.is_none())

@@ -12,11 +12,21 @@ use crate::{
     fields::Contest,
     lifecycle::{Observed, Verdict, arrival::Findings},
     observation::Finish,
+    owner::{Owner, owner_of},
     plan::Staged,
-    record::{Applied, Entry, Finding, Hints, Role},
+    record::{Applied, Entry, Finding, Hints, Record, Role},
 };
 
 impl Entry {
+    /// Returns whether any is new.
+    fn wait_for(&mut self, others: &[Owner]) -> bool {
+        let before = self.awaits.len();
+        self.awaits.extend(others);
+        self.awaits.sort_unstable();
+        self.awaits.dedup();
+        self.awaits.len() != before
+    }
+
     fn borrow(&mut self, is_behind: bool) {
         (self.role, self.applied, self.is_behind) = (Role::Borrowed, None, is_behind);
     }
@@ -74,6 +84,7 @@ impl Journal {
                 finish: has_run.then_some(Finish::Succeeded),
                 written: false,
                 hints: Hints::default(),
+                awaits: Vec::new(),
                 ..before
             });
         }
@@ -86,7 +97,19 @@ impl Journal {
         let mut dropped: Vec<_> =
             earlier.into_values().filter(|it| it.role != Role::Borrowed || it.target.is_shared).collect();
         dropped.sort_by(|a, b| a.id().cmp(b.id()));
-        for entry in dropped {
+        let changed =
+            inventory.iter().filter(|it| it.target.is_child && it.role == Role::Wanted && !it.was_applied());
+        let changed: Vec<_> = changed.map(|it| owner_of(it.id())).collect();
+        let given_up: Vec<_> = dropped
+            .iter()
+            .filter(|it| it.target.is_child && it.role == Role::Wanted)
+            .map(|it| owner_of(it.id()))
+            .collect();
+        for mut entry in dropped {
+            // What waited for a child that is now dropped in its turn waits for whatever replaces that.
+            if entry.role == Role::Wanted || entry.awaits.iter().any(|it| given_up.contains(it)) {
+                entry.wait_for(&changed);
+            }
             let role = match entry.role {
                 Role::Kept => Role::Kept,
                 // A chart may render a hook on install alone, and go on using what it made.
@@ -167,6 +190,9 @@ impl Journal {
             has_changed |= (target.keep && !entry.target.keep) || target.work != entry.target.work;
             has_changed |= target.is_shared != entry.target.is_shared;
             entry.target.is_shared = target.is_shared;
+            has_changed |=
+                (target.is_child, target.is_vital) != (entry.target.is_child, entry.target.is_vital);
+            (entry.target.is_child, entry.target.is_vital) = (target.is_child, target.is_vital);
             entry.target.keep |= target.keep;
             entry.target.work = target.work;
             if let Some(applied) = entry.applied.as_mut().filter(|it| it.content == target.content) {
@@ -242,7 +268,10 @@ impl Journal {
     /// with a borrowed CRD, which its owner may have handed over.
     pub fn give_up(&mut self, role: Role, purges: bool) {
         self.is_uninstalling = true;
-        self.record.inventory.retain(|entry| entry.role != Role::Borrowed || entry.target.is_shared);
+        let Record { inventory, resource, .. } = &mut self.record;
+        inventory.retain(|entry| {
+            (entry.role != Role::Borrowed || entry.target.is_shared) && entry.id() != resource
+        });
         let goes = |entry: &&mut Entry| entry.role == role || (purges && entry.role == Role::Borrowed);
         self.record.inventory.iter_mut().filter(goes).for_each(|it| it.role = Role::Leftover);
     }
@@ -260,6 +289,13 @@ impl Journal {
             }
         }
         self.changed_if(has_changed && !self.is_uninstalling);
+    }
+
+    /// Has the leftovers wait for these resources too.
+    pub fn defer_leftovers(&mut self, awaited: &[Owner]) {
+        let leftovers = self.record.inventory.iter_mut().filter(|entry| entry.role == Role::Leftover);
+        let has_changed = leftovers.fold(false, |has_changed, entry| entry.wait_for(awaited) || has_changed);
+        self.changed_if(has_changed);
     }
 
     /// Keeps leftovers that the live cluster has shown to hold data.

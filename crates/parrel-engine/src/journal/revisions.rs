@@ -46,6 +46,7 @@ impl Journal {
             started: Timestamp::now(),
             outcome: Outcome::Pending,
             restores,
+            source_revision: staged.about.source().map(|it| it.revision.into()),
             about: staged.about.clone(),
         });
         let oldest = record.revisions[record.revisions.len().saturating_sub(REVISIONS_KEPT)].number;
@@ -95,6 +96,7 @@ impl Journal {
             entry.was_unhealthy = false;
         }
         self.record.hooks.retain(|run| run.moment == Moment::Test);
+        self.record.retried = self.retried.filter(|_| self.is_rolling_back());
         self.end(Outcome::Healthy);
         self.drop_unused_memos();
     }
@@ -114,6 +116,13 @@ impl Journal {
     pub fn reject(&mut self, rejection: Option<Rejection>) {
         self.record.rejected = rejection;
         self.changed_if(true);
+    }
+
+    /// Counts another try of an attempt that has failed, and lets it be made.
+    pub fn retry(&mut self, attempt: Digest) {
+        let made = self.retried.filter(|(known, _)| *known == attempt).map_or(0, |(_, count)| count);
+        self.record.retried = Some((attempt, made.saturating_add(1)));
+        self.reject(None);
     }
 
     pub fn note_rollback_request(&mut self, handled: HandledRollback) {

@@ -134,7 +134,7 @@ impl AnyKind {
         world: &dyn World,
         history: &mut History,
     ) -> Result<Staged, Problem> {
-        let Controls { health, adopt, .. } = self.controls(&input)?;
+        let Controls { health, health_checks, adopt, .. } = self.controls(&input)?;
         history.adopts = adopt;
         let (id, warnings) = (input.id.clone(), self.annotation_warnings(&input));
         parrel_memory::working_on("spec");
@@ -144,7 +144,10 @@ impl AnyKind {
         }
         plan.add_health_rules(&health)?;
         plan.may_be_empty &= !history.has_objects;
+        let namespace = plan.namespace().or(id.namespace.as_deref()).unwrap_or("default").to_owned();
         let mut staged = Staged::new(plan, &id, world)?;
+        staged.hold_for(&health_checks, &namespace, world)?;
+        history.reading.source.iter().for_each(|source| source.write_to(&mut staged.about.notes));
         staged.about.occasion = history.occasion_matters.then_some(history.occasion);
         staged.about.memos = std::mem::take(&mut history.memos);
         for key in &history.forgotten {
@@ -166,6 +169,10 @@ impl AnyKind {
             annotations,
             spec: self.own_spec(spec),
         }
+    }
+
+    pub(crate) fn notice_push(&self, url: Option<&str>) {
+        self.kind.notice_push(url);
     }
 
     pub(crate) fn defined(&self, definition: &Value) -> Option<Self> {
@@ -193,6 +200,7 @@ impl fmt::Debug for AnyKind {
 
 pub(super) trait Erased: Send + Sync {
     fn crd(&self) -> Value;
+    fn notice_push(&self, url: Option<&str>);
     fn defined(&self, definition: &Value) -> Option<AnyKind>;
     fn defaults(&self, resource: &Resource<Value>) -> Result<Value, Problem>;
     fn validate(&self, resource: Resource<Value>) -> Result<(), Problem>;
@@ -203,6 +211,10 @@ pub(super) trait Erased: Send + Sync {
 impl<K: Kind> Erased for K {
     fn crd(&self) -> Value {
         crd(self)
+    }
+
+    fn notice_push(&self, url: Option<&str>) {
+        Kind::notice_push(self, url);
     }
 
     fn defined(&self, definition: &Value) -> Option<AnyKind> {

@@ -25,6 +25,7 @@ pub struct Api {
     pub(crate) honours_ignore: bool,
     defines_kinds: bool,
     pub(crate) is_of_tenants: bool,
+    pub(crate) is_trusted_at_home: bool,
     pub(crate) former_finalizers: Vec<String>,
     pub(crate) annotations: Vec<String>,
     pub(crate) rights: Vec<Right>,
@@ -70,6 +71,7 @@ impl Api {
             honours_ignore: false,
             defines_kinds: false,
             is_of_tenants: false,
+            is_trusted_at_home: false,
             former_finalizers: Vec::new(),
             annotations: Vec::new(),
             rights: Vec::new(),
@@ -126,6 +128,12 @@ impl Api {
     /// names, or as `default`, and so is all that the plan asks for but a [survey](crate::Context::survey).
     pub fn acts_as_service_account(self) -> Self {
         Self { is_of_tenants: true, ..self }
+    }
+
+    /// For a kind that [acts as a tenant](Self::acts_as_service_account): a resource in the operator's own namespace
+    /// has the operator's rights.
+    pub fn trusted_in_operators_namespace(self) -> Self {
+        Self { is_trusted_at_home: true, ..self }
     }
 
     /// Has a live object neither upgraded nor repaired for as long as it has the annotation `addons.k8s.io/ignore`.

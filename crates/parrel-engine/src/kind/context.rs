@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use parrel_manifest::{Object, ObjectId, split_api_version};
 use serde_json::{Map, Value};
 
-use super::{Polls, Replan, Standing};
+use super::{Listener, Notice, Polls, Replan, Standing};
 use crate::{
-    Occasion, Problem, Rollout, Survey,
+    Occasion, Problem, Rollout, Source, Survey,
     api::ApiResource,
     plan::{Catalog, Memos},
 };
@@ -52,6 +52,16 @@ pub trait World: Catalog {
     }
 }
 
+/// How a plan fared with its source. That is known even if there is no plan.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reading {
+    pub source: Option<Source>,
+    /// Why the last look at it failed.
+    pub failure: Option<Problem>,
+    /// That is more than a hiccup.
+    pub is_lasting: bool,
+}
+
 /// What the record tells a plan. It has no `Debug`, since it holds secrets.
 #[derive(Clone, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
@@ -62,6 +72,10 @@ pub struct History {
     /// When the plan wants to be made again.
     pub expires: Option<Timestamp>,
     pub polls: Polls,
+    pub reading: Reading,
+    pub listener: Option<Listener>,
+    /// The resource whose record all this is from, if it is not the one that is planned.
+    pub predecessor: Option<ObjectId>,
     pub reached: Option<String>,
     /// Of the current revision.
     pub notes: Map<String, Value>,
@@ -174,6 +188,37 @@ impl Context<'_> {
         poll: impl Fn() -> Option<Standing> + Send + Sync + 'static,
     ) {
         self.history.polls.add(due, poll);
+    }
+
+    /// Says what the plan is read from, as soon as that is known. Status, history and Events name it.
+    pub fn read_from(&mut self, source: Source) {
+        self.history.reading.source = Some(source);
+    }
+
+    /// Says that a source cannot be read, though an earlier copy may serve. If that `is_lasting`, the resource is not
+    /// ready.
+    pub fn fail_to_read(&mut self, failure: Problem, is_lasting: bool) {
+        let reading = &mut self.history.reading;
+        if !reading.is_lasting {
+            (reading.failure, reading.is_lasting) = (Some(failure), is_lasting);
+        }
+    }
+
+    /// The resource that this one is a new name for. While there is one, all that the context remembers is that
+    /// resource's.
+    pub fn predecessor(&self) -> Option<&ObjectId> {
+        self.history.predecessor.as_ref()
+    }
+
+    /// Has `listener` told of the other resources in this one's namespace, or of all if that is the operator's, for as
+    /// long as the plan stands. It must not block.
+    pub fn listen(&mut self, listener: impl Fn(&Notice) + Send + Sync + 'static) {
+        self.history.listener = Some(std::sync::Arc::new(listener));
+    }
+
+    /// Where the operator keeps its records. Nothing when rendering with no cluster.
+    pub fn operator_namespace(&self) -> Option<&str> {
+        self.world.installation().map(|own| own.namespace.as_str())
     }
 
     /// Whether the resource may take over what another tool made.

@@ -9,23 +9,31 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::any::parse;
-use crate::{AnyKind, Api, Cause, Problem, fields::Pattern, health, names, plan::HealthRule};
+use crate::{
+    AnyKind, Api, Cause, Problem,
+    fields::Pattern,
+    health, names,
+    plan::{HealthCheck, HealthRule},
+};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24 * 365);
-const FIELDS: [&str; 12] = [
+const FIELDS: [&str; 15] = [
     "adopt",
     "approval",
     "deletionPolicy",
     "dependsOn",
     "drift",
     "health",
+    "healthChecks",
     "hooks",
     "ignore",
     "replace",
+    "retries",
     "rollback",
     "suspend",
     "timeout",
+    "wait",
 ];
 const APPROVED: &str = "parrel.dev/approved";
 const ROLLBACK_TO: &str = "parrel.dev/rollback-to";
@@ -47,6 +55,17 @@ pub struct Controls {
     pub depends_on: Vec<Dependency>,
     /// When custom objects are healthy.
     pub health: Vec<HealthRule>,
+    /// Objects that must be healthy for this resource to be Ready. They may be anyone's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub health_checks: Vec<HealthCheck>,
+    /// With false, the resource is Ready once its objects are applied and its `healthChecks` pass. The default is
+    /// true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wait: Option<bool>,
+    /// How many more times a revision that failed is tried, or -1 for no limit. The default is 0.
+    #[serde(skip_serializing)]
+    #[schemars(!skip_serializing, range(min = -1))]
+    retries: i32,
     /// Delete an object and make it again when an immutable field of it changes. What holds data never is.
     pub replace: bool,
     /// What deleting this resource does. `Delete`, the default, removes its objects but keeps CRDs, Namespaces and
@@ -208,6 +227,9 @@ impl Controls {
         if controls.timeout.is_some_and(|timeout| !timeout.is_positive()) {
             return Err(Problem::invalid("timeout", "must be longer than zero"));
         }
+        if controls.retries < -1 {
+            return Err(Problem::invalid("retries", "must be a count, or -1 for no limit"));
+        }
         for (index, rule) in controls.health.iter().enumerate() {
             for (field, source) in [("ready", Some(&rule.ready)), ("failed", rule.failed.as_ref())] {
                 let compiled = source.map(|source| health::compile(source)).transpose();
@@ -241,6 +263,8 @@ impl Controls {
                     names::OWNER,
                     names::CONTENT,
                     names::KEEP,
+                    names::SUBSTITUTE,
+                    names::DECRYPT,
                 ]
                 .contains(&key.as_str())
             })
@@ -263,6 +287,15 @@ impl Controls {
 
     pub fn purges(&self) -> bool {
         self.deletion_policy == DeletionPolicy::Purge
+    }
+
+    /// The only objects whose health counts, unless that of all does.
+    pub fn awaited(&self) -> Option<&[HealthCheck]> {
+        (self.wait == Some(false)).then_some(&self.health_checks)
+    }
+
+    pub fn most_retries(&self) -> u32 {
+        self.retries.try_into().unwrap_or(u32::MAX)
     }
 
     pub fn rolls_back(&self) -> bool {

@@ -6,6 +6,7 @@ mod api;
 mod context;
 mod controls;
 mod crd;
+mod notice;
 mod offline;
 mod others;
 mod replan;
@@ -18,8 +19,10 @@ pub use any::{AnyKind, Rendered, parse};
 pub(crate) use any::{Input, string_map};
 pub use api::{Api, Column};
 pub use context::Context;
-pub(crate) use context::{History, World};
+pub(crate) use context::{History, Reading, World};
 pub(crate) use controls::{Approval, Controls, DeletionPolicy, Drift, Hooks};
+pub(crate) use notice::Listener;
+pub use notice::{Notice, Turn};
 pub use offline::Facts;
 pub(crate) use others::{RESTARTED_AT, is_restarted};
 pub use others::{Rollout, Survey};
@@ -107,6 +110,9 @@ pub trait Kind: Send + Sync + 'static {
     fn conditions(&self, _report: &Report) -> Vec<Condition> {
         Vec::new()
     }
+
+    /// Someone has pushed to the repository at this URL, or with none, to any. It must not block.
+    fn notice_push(&self, _url: Option<&str>) {}
 
     /// For a kind whose resources define further kinds: the one that a plan [defined](Plan::define).
     fn defined(&self, _definition: &Value) -> Option<AnyKind> {

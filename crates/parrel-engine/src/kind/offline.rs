@@ -93,5 +93,6 @@ fn guess(group: &str, kind: &str, versions: &[&str]) -> ApiResource {
         namespaced: !builtin::is_cluster_scoped(group, kind),
         versions: versions.iter().map(|version| (*version).into()).collect(),
         listable: true,
+        is_parrels: false,
     }
 }

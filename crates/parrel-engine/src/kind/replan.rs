@@ -5,7 +5,7 @@ use std::{sync::Arc, time::SystemTime};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use crate::owner::Owner;
+use crate::{Source, owner::Owner, plan::SOURCE_REVISION};
 
 /// Has a resource planned again, from any thread. It does nothing if the resource has gone.
 #[derive(Clone)]
@@ -52,6 +52,18 @@ impl Standing {
     pub fn renoting(mut self, key: &str, from: impl Into<Value>, to: impl Into<Value>) -> Self {
         self.renoted.push((key.into(), from.into(), to.into()));
         self
+    }
+
+    /// The plan would differ in the revision of its [source](crate::Context::read_from) alone.
+    pub fn moving(self, from: &str, to: &str) -> Self {
+        self.renoting(SOURCE_REVISION, from, to)
+    }
+
+    /// Returns whether the source has moved.
+    pub(crate) fn advance(&self, source: &mut Source) -> bool {
+        let step =
+            self.renoted.iter().find(|(key, from, _)| key == SOURCE_REVISION && *from == source.revision);
+        step.and_then(|(.., to)| to.as_str()).map(|to| to.clone_into(&mut source.revision)).is_some()
     }
 
     /// A note that has another value came from elsewhere, and stays.

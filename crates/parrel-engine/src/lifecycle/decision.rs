@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parrel_manifest::ObjectId;
 
-use super::{Now, Situation, hooks, rollback};
+use super::{Now, Situation, Snapshot, hooks, retries, rollback};
 use crate::{
-    Cause, Problem,
+    Cause, Problem, Standing,
     digest::Digest,
+    kind::Reading,
     problem::{Retry, first_few},
     retry::Backoff,
     status::Pending,
@@ -38,6 +39,7 @@ pub struct Decided {
     expires: Option<Timestamp>,
     /// When to ask whether the plan still stands.
     pub poll: Option<Timestamp>,
+    pub reading: Reading,
     pub retry: Backoff,
     /// The objects whose immutable fields were refused, and that someone has deleted to make way.
     cleared: Vec<ObjectId>,
@@ -58,6 +60,20 @@ impl Decided {
 
     pub fn awaits_hook(&self) -> bool {
         self.refusal().is_some_and(|problem| *problem.cause() == Cause::HookRunning)
+    }
+
+    pub fn is_about(&self, resource: &Snapshot) -> bool {
+        self.inputs == Some(resource.inputs)
+    }
+
+    /// Takes in that the plan stands, perhaps at a later commit. A wait for another resource may end with that.
+    pub fn stand(&mut self, standing: &Standing) {
+        self.poll = standing.until;
+        let has_moved = self.reading.source.as_mut().is_some_and(|source| standing.advance(source));
+        let waits = [Cause::DependencyNotReady, Cause::ParentNotReady, Cause::Moving];
+        if has_moved && self.refusal().is_some_and(|it| waits.contains(it.cause())) {
+            self.expire();
+        }
     }
 
     /// Has the spec decided again, as when a fact that its plan asked for has changed.
@@ -89,6 +105,7 @@ impl Decided {
     fn is_outdated(&self, at: &Situation) -> bool {
         self.inputs != Some(at.resource.inputs)
             || self.has_expired(at.now)
+            || retries::is_due(at)
             || self.newly_cleared(at).next().is_some()
             || (self.awaits_hook() && !hooks::is_one_at_work(at.record, at.observed))
             || rollback::is_way_cleared(at.record, at.observed)
@@ -126,8 +143,15 @@ impl Decided {
             }
         }
         let retry = if self.is_outdated(at) { Backoff::default() } else { self.retry };
-        let mut next =
-            Self { decision, inputs: Some(at.resource.inputs), expires, poll: None, retry, cleared };
+        let mut next = Self {
+            decision,
+            inputs: Some(at.resource.inputs),
+            expires,
+            poll: None,
+            reading: self.reading.clone(),
+            retry,
+            cleared,
+        };
         next.retry.after(next.refusal().and_then(Problem::timed_retry), at.now.instant);
         next
     }

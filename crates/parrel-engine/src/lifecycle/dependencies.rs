@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use parking_lot::Mutex;
 use parrel_manifest::ObjectId;
 
-use super::Snapshot;
+use super::{Snapshot, family::Family};
 use crate::{
-    AnyKind, Problem,
+    AnyKind, Cause, Problem, Source,
     kind::Controls,
     owner::{Owner, owner_of},
-    status::Unready,
+    status::{CHILD_REASONS, Unready},
 };
 
 #[derive(Default)]
@@ -24,11 +24,16 @@ struct Graph {
     nodes: HashMap<Owner, Node>,
     /// For each resource that is named, present or not, those that name it.
     dependants: HashMap<Owner, BTreeSet<ObjectId>>,
+    /// Those that were last told to wait. No other need be planned again when a dependency moves on.
+    waiting: HashSet<Owner>,
 }
 
 #[derive(Clone, Default, PartialEq)]
 struct Node {
     is_ready: bool,
+    /// It would be ready but for its children.
+    awaits_children: bool,
+    source: Option<Source>,
     is_installed: bool,
     needs: Box<[ObjectId]>,
 }
@@ -44,7 +49,14 @@ impl Dependencies {
         };
         let needs =
             (is_new || known.is_none()).then(read).flatten().map(Into::into).or(known).unwrap_or_default();
-        let node = Node { is_ready: resource.is_ready, is_installed: resource.has_finalizer(), needs };
+        let answer = resource.answer.as_ref();
+        let node = Node {
+            is_ready: resource.is_ready,
+            awaits_children: answer.is_some_and(|it| CHILD_REASONS.contains(&&*it.reason)),
+            source: answer.and_then(|it| it.source.clone()).filter(|it| it.id.is_some()),
+            is_installed: resource.has_finalizer(),
+            needs,
+        };
         graph.set(&resource.id, Some(node))
     }
 
@@ -53,26 +65,48 @@ impl Dependencies {
     }
 
     pub fn forget(&self, id: &ObjectId) -> Vec<Owner> {
-        self.graph.lock().set(id, None)
+        let mut graph = self.graph.lock();
+        graph.waiting.remove(&owner_of(id));
+        graph.set(id, None)
     }
 
-    /// Fails with the reason why no new revision of the resource may begin.
-    pub fn check(&self, id: &ObjectId, kind: &AnyKind, controls: &Controls) -> Result<(), Problem> {
-        let needs = kind.resolve(id, controls, &self.kinds.lock())?;
-        let graph = self.graph.lock();
+    /// Fails with the reason why no new revision of the resource may begin from `source`.
+    pub fn check(
+        &self,
+        id: &ObjectId,
+        kind: &AnyKind,
+        controls: &Controls,
+        source: Option<&Source>,
+        family: &Family,
+    ) -> Result<(), Problem> {
+        let (needs, owner) = (kind.resolve(id, controls, &self.kinds.lock())?, owner_of(id));
+        let mut graph = self.graph.lock();
         if let Some(cycle) = graph.way(id, id) {
             let names: Vec<_> = cycle.iter().map(ToString::to_string).collect();
             return Err(Problem::new("DependencyCycle", format!("dependsOn: {}", names.join(" needs "))));
         }
-        let waits = needs.iter().filter_map(|needed| match graph.nodes.get(&owner_of(needed)) {
-            Some(node) if node.is_ready => None,
-            Some(_) => Some(format!("{needed} is not ready")),
-            None => Some(format!("{needed} does not exist")),
-        });
-        match waits.collect::<Vec<_>>() {
-            waits if waits.is_empty() => Ok(()),
-            waits => Err(Problem::new("DependencyNotReady", waits.join("; ")).until_woken()),
+        let wait = |needed: &ObjectId| {
+            let other = owner_of(needed);
+            let Some(node) = graph.nodes.get(&other) else { return Some(format!("{needed} does not exist")) };
+            // An ancestor is not ready before this resource is.
+            let is_ready = node.is_ready || (node.awaits_children && family.is_ancestor(other, owner));
+            match node.source.as_ref().zip(source) {
+                _ if !is_ready => Some(format!("{needed} is not ready")),
+                Some((theirs, own)) if theirs.is_out_of_step_with(own) => {
+                    Some(format!("{needed} is at {}, and not at {}", theirs.shown(), own.shown()))
+                }
+                _ => {
+                    family.is_to_be_changed(owner, other).map(|parent| format!("{needed} waits for {parent}"))
+                }
+            }
+        };
+        let waits: Vec<_> = needs.iter().filter_map(wait).collect();
+        if waits.is_empty() {
+            graph.waiting.remove(&owner);
+            return Ok(());
         }
+        graph.waiting.insert(owner);
+        Err(Problem::of(Cause::DependencyNotReady, waits.join("; ")).until_woken())
     }
 
     /// The resources that must be uninstalled before this one. In a cycle, none could be.
@@ -118,6 +152,8 @@ impl Graph {
                 woken.extend(self.dependants_of(next).map(owner_of).filter(|it| seen.insert(*it)));
                 index += 1;
             }
+        } else {
+            woken.retain(|it| self.waiting.contains(it));
         }
         woken
     }

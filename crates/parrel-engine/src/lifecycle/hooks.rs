@@ -127,7 +127,12 @@ fn of_uninstall(moment: Moment, at: &Situation) -> Option<HookRun> {
     let record = at.record;
     let was_never_installed =
         record.is_adopting() || unfinished(record, |it| it == Moment::PreInstall).is_some();
-    if was_never_installed || at.controls.hooks == Hooks::Skip || at.progress.deletion.is_with_namespace {
+    let deletion = at.progress.deletion;
+    if was_never_installed
+        || at.controls.hooks == Hooks::Skip
+        || deletion.is_with_namespace
+        || deletion.is_succeeded
+    {
         return None;
     }
     let current = record.current().filter(|current| current.about.moments.contains(&moment))?;

@@ -4,16 +4,20 @@
 //! each from a [`Situation`] or from a part of one.
 
 pub mod arrival;
+pub mod children;
 pub mod cure;
 mod decision;
 mod dependencies;
 mod event;
 pub mod failure;
+pub mod family;
 pub mod hooks;
+pub mod notices;
 mod objects;
 pub mod obstruction;
 pub mod patience;
 pub mod retention;
+pub mod retries;
 pub mod rollback;
 mod silence;
 mod snapshot;
@@ -73,6 +77,8 @@ pub struct Timers {
     pub hook: Option<(Digest, Instant)>,
     /// The content of a hook that was still at work at its timeout.
     pub overdue: Option<Digest>,
+    /// When to try a failed revision again.
+    pub retry: Option<Instant>,
 }
 
 /// What the steps of one pass have found so far.
@@ -87,6 +93,8 @@ pub struct Progress {
     pub refused: Vec<(ObjectId, ApiError)>,
     /// The objects that must go first and are still there, and why.
     pub lingering: Vec<Unready>,
+    /// Why some leftovers are not pruned yet, though that keeps nothing from being ready.
+    pub deferrals: Vec<String>,
     pub running_hook: Option<(ObjectId, Unhealthy)>,
     /// The kind has been asked for its plan, and has not answered yet.
     pub is_planning: bool,
@@ -105,6 +113,7 @@ pub struct Progress {
 
 /// What the cluster says about why a resource is being deleted.
 #[derive(Clone, Copy, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Deletion {
     /// The resource goes with its CRD. Whoever deletes that is removing Parrel, not their software.
     pub is_with_crd: bool,
@@ -112,6 +121,8 @@ pub struct Deletion {
     pub is_witness_orphaned: bool,
     /// A tenant's resource goes with its namespace, which takes the account's rights and refuses all that is new.
     pub is_with_namespace: bool,
+    /// Its software goes on under another resource.
+    pub is_succeeded: bool,
 }
 
 impl Progress {
@@ -144,6 +155,6 @@ impl Situation<'_> {
         let (now, is_timed) = (self.now.instant, self.state().is_timed());
         let all =
             of_rollout.filter(move |_| is_timed).chain(self.decided.alarms(self.now).into_iter().flatten());
-        all.filter(move |alarm| *alarm > now)
+        all.chain(self.timers.retry).filter(move |alarm| *alarm > now)
     }
 }

@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::{
     health::PodState,
     observation::{Finish, Observation, Observations, Unhealthy},
-    owner::Owner,
-    plan::Tier,
+    owner::{Owner, owner_of},
+    plan::{HealthCheck, Tier},
     record::{Entry, Record},
 };
 
@@ -22,6 +22,8 @@ pub struct Observed<'a> {
     pub is_strict: bool,
     /// The kind leaves alone an object that has the annotation `addons.k8s.io/ignore`.
     pub honours_ignore: bool,
+    /// Under `wait: false`, the only objects whose health counts.
+    pub awaited: Option<&'a [HealthCheck]>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -52,6 +54,22 @@ impl Observed<'_> {
 
     pub fn is_left_alone(self, entry: &Entry) -> bool {
         self.honours_ignore && self.get(entry.id()).is_some_and(|seen| seen.is_ignored)
+    }
+
+    /// Whether the entry is the resource itself, as a root has it that is kept in its own repository.
+    pub fn is_itself(self, entry: &Entry) -> bool {
+        entry.target.is_vital && owner_of(entry.id()) == self.owner
+    }
+
+    /// Whether another resource has taken the object over.
+    pub fn has_moved(self, id: &ObjectId) -> bool {
+        self.get(id).and_then(|seen| seen.owner).is_some_and(|owner| owner != self.owner)
+    }
+
+    /// Nothing can be made of a CRD's kind before that is established, so a CRD always counts.
+    fn health_counts(self, entry: &Entry) -> bool {
+        let is_checked = |checks: &[HealthCheck]| checks.iter().any(|check| check.is_for(entry.id()));
+        !self.is_itself(entry) && (entry.target.is_crd() || self.awaited.is_none_or(is_checked))
     }
 
     fn is_current(self, seen: &Observation, entry: &Entry) -> bool {
@@ -111,6 +129,11 @@ impl Observed<'_> {
             (_, Some(Finish::Succeeded)) => Verdict::Healthy,
             _ if entry.hints.reruns => Verdict::Unapplied,
             (Some(seen), _) if entry.binds_late && seen.idle_class.is_some() => Verdict::Healthy,
+            (Some(seen), _) if !seen.terminating && !self.health_counts(entry) => Verdict::Healthy,
+            (None, Some(Finish::Failed(_))) if !self.health_counts(entry) => Verdict::Healthy,
+            (Some(seen), _) if entry.target.is_child && seen.unhealthy.is_none() && seen.answer.is_none() => {
+                Verdict::Unhealthy(Unhealthy::waiting("no operator has answered it yet"))
+            }
             (Some(seen), _) => {
                 seen.unhealthy.as_deref().cloned().map_or(Verdict::Healthy, Verdict::Unhealthy)
             }
@@ -125,8 +148,13 @@ impl Observed<'_> {
         matches!(self.verdict(entry), Verdict::Healthy)
     }
 
+    /// Children aside.
     pub fn are_all_healthy(self, record: &Record) -> bool {
-        record.wanted().all(|entry| self.is_healthy(entry))
+        record.wanted().all(|entry| match self.verdict(entry) {
+            Verdict::Healthy => true,
+            Verdict::Unhealthy(_) => entry.target.is_child,
+            Verdict::Unapplied => false,
+        })
     }
 
     /// Whether the pending revision need not wait for the object: it is healthy, or no worse than it was before.
@@ -138,8 +166,12 @@ impl Observed<'_> {
         }
     }
 
+    /// A child only has to be written, since it answers for its own rollout.
     pub fn have_all_arrived(self, record: &Record) -> bool {
-        record.wanted().all(|entry| self.has_arrived(entry))
+        let is_written = |entry| !matches!(self.verdict(entry), Verdict::Unapplied);
+        record
+            .wanted()
+            .all(|entry| if entry.target.is_child { is_written(entry) } else { self.has_arrived(entry) })
     }
 
     /// Whether all the objects that this stage waits for have arrived.
@@ -194,7 +226,7 @@ impl Observed<'_> {
 
     /// The unhealthy objects that the pending revision answers for.
     pub fn lagging(self, record: &Record) -> impl Iterator<Item = (&Entry, Unhealthy)> {
-        self.unhealthy(record).filter(|(entry, _)| !entry.was_unhealthy)
+        self.unhealthy(record).filter(|(entry, _)| !entry.was_unhealthy && !entry.target.is_child)
     }
 
     pub fn unhealthy(self, record: &Record) -> impl Iterator<Item = (&Entry, Unhealthy)> {

@@ -23,7 +23,9 @@ pub enum Fate {
 pub fn fate(entry: &Entry, record: &Record, controls: &Controls, is_uninstall: bool, homes: &[&str]) -> Fate {
     let id = entry.id();
     // What ran before we came must survive the rollback of its adoption.
-    if (entry.adopted || (entry.hints.is_in_use && controls.purges())) && !is_uninstall {
+    if entry.target.is_vital
+        || ((entry.adopted || (entry.hints.is_in_use && controls.purges())) && !is_uninstall)
+    {
         return Fate::Stays;
     }
     let is_needed = || {

@@ -11,7 +11,8 @@ use crate::{
     digest::Digest,
     kind::{Input, string_map},
     names,
-    owner::{Owner, owner_of},
+    observation::Answer,
+    owner::{Owner, labelled_owner, owner_of},
 };
 
 /// The longest spec that is kept in memory, and the longest control that is taken.
@@ -32,6 +33,10 @@ pub struct Snapshot {
     pub inputs: Digest,
     /// Its status says that this generation is ready.
     pub is_ready: bool,
+    /// What its status says of this generation.
+    pub answer: Option<Answer>,
+    /// The resource whose plan has this one, unless that is itself.
+    pub parent: Option<Owner>,
     /// The user that a tenant's resource acts as.
     pub account: Option<Box<str>>,
     pub finalizers: Box<[String]>,
@@ -81,6 +86,8 @@ impl Snapshot {
             controls: serde_json::to_string(&controls).unwrap_or_default().into(),
             overlong_control,
             is_ready: is_ready && !deleting,
+            answer: Answer::of(object).filter(|_| !deleting),
+            parent: labelled_owner(object).filter(|parent| *parent != owner_of(&id)),
             account: api.is_of_tenants.then(|| format!("system:serviceaccount:{namespace}:{account}").into()),
             owner: owner_of(&id),
             id,
@@ -160,6 +167,17 @@ impl Snapshot {
 
     pub fn status(&self) -> Value {
         serde_json::from_str(&self.status).unwrap_or_default()
+    }
+
+    /// The digest of what its parent last declared of it.
+    pub fn content(&self) -> Option<Digest> {
+        self.annotations.get(names::CONTENT)?.parse().ok()
+    }
+
+    /// The user that it acts as, under an operator that keeps its records in `home`.
+    pub fn actor(&self, api: &Api, home: &str) -> Option<&str> {
+        let is_trusted = api.is_trusted_at_home && self.id.namespace.as_deref() == Some(home);
+        self.account.as_deref().filter(|_| !is_trusted)
     }
 
     /// Whether it may have a `dependsOn`, by a glance.

@@ -3,7 +3,12 @@
 use parrel_manifest::ObjectId;
 use serde_json::{Map, Value, json};
 
-use super::{Decision, Situation, State, Verdict, failure::timed_out, hooks, retention};
+use super::{
+    Decision, Situation, State, Verdict,
+    children::{self, Delay},
+    failure::timed_out,
+    hooks, retention, retries,
+};
 use crate::{
     AnyKind, Cause, Phase, Problem, Report,
     kind::ObjectState,
@@ -11,7 +16,7 @@ use crate::{
     observation::Unhealthy,
     problem::{Retry, count, first_few, shorten},
     record::{Outcome, Rejection, Revision, Role},
-    status::{Condition, ForeignFields, PastRevision, Status, Unready},
+    status::{Condition, ForeignFields, PastRevision, SOURCE_READY, Status, Unready},
 };
 
 const LONGEST_LIST: usize = 25;
@@ -57,10 +62,15 @@ impl Summary {
 
 /// The running hook, the unhealthy objects and the Jobs of a failed revision, which the resource is waiting for.
 pub fn waited_for(at: &Situation) -> Vec<(ObjectId, Unhealthy)> {
-    let mut objects: Vec<_> = at.observed.unhealthy(at.record).filter(|_| !at.resource.deleting).collect();
+    let mut objects: Vec<_> =
+        at.observed.unhealthy(at.record).filter(|(it, _)| !it.target.is_child).collect();
     objects.sort_by_key(|(entry, _)| entry.was_unhealthy);
-    let jobs = retention::unfinished_jobs(at.record, at.observed).filter(|_| !at.resource.deleting);
-    let objects = objects.into_iter().chain(jobs).map(|(entry, unhealthy)| (entry.id().clone(), unhealthy));
+    objects.extend(children::unready(at).into_iter().map(|(_, entry, unhealthy)| (entry, unhealthy)));
+    objects.extend(retention::unfinished_jobs(at.record, at.observed));
+    let objects = objects
+        .into_iter()
+        .filter(|_| !at.resource.deleting)
+        .map(|(entry, unhealthy)| (entry.id().clone(), unhealthy));
     at.progress.running_hook.clone().into_iter().chain(objects).collect()
 }
 
@@ -106,10 +116,21 @@ pub fn summarize(at: &Situation, unready: &[Unready]) -> Summary {
         }
         (.., Some(problem)) => Summary::of(problem),
         (State::Healthy, Some(current), None) => match &current.about.hold {
-            _ if at.observed.unhealthy(record).any(|(_, it)| it.failed) => {
+            _ if let Some(failure) =
+                at.decided.reading.failure.as_ref().filter(|_| at.decided.reading.is_lasting) =>
+            {
+                let message =
+                    format!("{failure}; revision {} runs on, and nothing newer can arrive", current.number);
+                Summary::of(Problem::new("SourceFailing", message))
+            }
+            _ if at.observed.unhealthy(record).any(|(entry, it)| it.failed && !entry.target.is_child) => {
                 Summary::of(Problem::new("Failed", waiting))
             }
             _ if !at.observed.are_all_healthy(record) => reconciling("Degraded"),
+            _ if let Some(&(delay, ..)) = children::unready(at).first() => match delay {
+                Delay::UnderWay => reconciling(delay.reason()),
+                Delay::Failed | Delay::Paused => Summary::of(Problem::new(delay.reason(), waiting)),
+            },
             _ if !at.progress.lingering.is_empty() => reconciling("Pruning"),
             Some(hold) => Summary::of(hold.clone()),
             None if current.about.step => reconciling("Progressing"),
@@ -149,12 +170,17 @@ pub struct Composed {
     pub whole: Option<Value>,
     /// It differs from what is stored in something that those who wait for the resource act on.
     pub is_news: bool,
+    /// The common part of what is stored, and of what is to be.
+    pub change: Box<[Status; 2]>,
 }
 
 /// `unready` is what the resource [waits for](waited_for), in words.
 pub fn compose(at: &Situation, kind: &AnyKind, mut unready: Vec<Unready>) -> Composed {
     unready.extend(at.progress.lingering.iter().cloned());
-    let (summary, stored) = (summarize(at, &unready), at.resource.status());
+    let (mut summary, stored) = (summarize(at, &unready), at.resource.status());
+    if let Some(retry) = retries::next(at) {
+        summary.message = format!("{}; retry {retry} follows", summary.message);
+    }
     let previous: Status = serde_json::from_value(stored.clone()).unwrap_or_default();
     let (record, current, no_notes) = (at.record, at.record.current(), Map::new());
     let state = |entry| match at.observed.verdict(entry) {
@@ -173,6 +199,7 @@ pub fn compose(at: &Situation, kind: &AnyKind, mut unready: Vec<Unready>) -> Com
     let mut conditions = summary.conditions();
     conditions.extend(own_conditions);
     conditions.extend(hooks::test_condition(at));
+    conditions.extend(source_condition(at));
     for condition in &mut conditions {
         let unchanged =
             previous.condition(&condition.name).filter(|before| before.status == condition.status);
@@ -181,22 +208,17 @@ pub fn compose(at: &Situation, kind: &AnyKind, mut unready: Vec<Unready>) -> Com
         condition.observed_generation = Some(at.resource.generation);
     }
     unready.truncate(LONGEST_LIST);
-    let left_alone = record.wanted().filter(|entry| at.observed.is_left_alone(entry));
-    let left_alone =
-        left_alone.map(|entry| format!("{} is left alone, since it has {}", entry.id(), names::ADDON_IGNORE));
-    let behind = record.with_role(Role::Borrowed).filter(|entry| entry.is_behind).map(|entry| {
-        format!(
-            "{} is used as someone else installed it, and lacks a version or a field that is declared here",
-            entry.id()
-        )
-    });
-    let warnings =
-        left_alone.chain(behind).chain(current.iter().flat_map(|current| current.about.warnings.clone()));
+    let (source, attempted) = (record.source(), at.decided.reading.source.as_ref());
     let (additions, contested) = foreign_fields(at);
     let status = Status {
         conditions,
         observed_generation: Some(at.resource.generation),
         revision: current.map(|current| current.number).or(previous.revision),
+        source: source.as_ref().or(attempted).and_then(|it| it.id.clone()),
+        attempted_source_revision: attempted
+            .filter(|it| Some(*it) != source.as_ref())
+            .map(|it| it.revision.clone()),
+        source_revision: source.map(|it| it.revision),
         objects: current.and_then(|_| record.wanted().count().try_into().ok()),
         unready,
         kept: record
@@ -206,7 +228,7 @@ pub fn compose(at: &Situation, kind: &AnyKind, mut unready: Vec<Unready>) -> Com
             .collect(),
         additions,
         contested,
-        warnings: warnings.take(LONGEST_LIST).map(|warning| shorten(&warning, 500)).collect(),
+        warnings: warnings(at),
         last_handled_reconcile: at
             .controls
             .reconcile
@@ -226,7 +248,33 @@ pub fn compose(at: &Situation, kind: &AnyKind, mut unready: Vec<Unready>) -> Com
     let is_under_way = previous.observed_generation == Some(at.resource.generation)
         && at.decided.refusal().is_some_and(Problem::is_under_way);
     let whole = Some(whole).filter(|whole| *whole != stored && !is_under_way);
-    Composed { summary, whole, is_news: headline(&status) != headline(&previous) }
+    let is_news = headline(&status) != headline(&previous);
+    Composed { summary, whole, is_news, change: Box::new([previous, status]) }
+}
+
+/// A hiccup leaves it unknown.
+fn source_condition(at: &Situation) -> Option<Condition> {
+    let reading = &at.decided.reading;
+    let Some(failure) = &reading.failure else {
+        return reading.source.as_ref().map(|_| Condition::new(SOURCE_READY, Some(true), "Fetched", ""));
+    };
+    let message = shorten(failure.message(), LONGEST_MESSAGE);
+    Some(Condition::new(SOURCE_READY, reading.is_lasting.then_some(false), failure.reason(), &message))
+}
+
+fn warnings(at: &Situation) -> Vec<String> {
+    let left_alone = at.record.wanted().filter(|entry| at.observed.is_left_alone(entry));
+    let left_alone =
+        left_alone.map(|entry| format!("{} is left alone, since it has {}", entry.id(), names::ADDON_IGNORE));
+    let behind = at.record.with_role(Role::Borrowed).filter(|entry| entry.is_behind).map(|entry| {
+        format!(
+            "{} is used as someone else installed it, and lacks a version or a field that is declared here",
+            entry.id()
+        )
+    });
+    let of_plan = at.record.current().into_iter().flat_map(|current| &current.about.warnings);
+    let all = left_alone.chain(behind).chain(at.progress.deferrals.iter().chain(of_plan).cloned());
+    all.take(LONGEST_LIST).map(|warning| shorten(&warning, 500)).collect()
 }
 
 /// The fields that others have added, and those that they have won.
@@ -267,6 +315,8 @@ fn past(revision: &Revision) -> PastRevision {
             Outcome::Failed(cause) => cause.reason().into(),
         },
         version: revision.about.version.clone(),
+        source_revision: (revision.source_revision.as_deref().map(Into::into))
+            .or_else(|| Some(revision.about.source()?.revision)),
         restores: revision.restores,
     }
 }
@@ -276,5 +326,6 @@ fn headline(status: &Status) -> impl PartialEq {
     let conditions: Vec<_> =
         status.conditions.iter().map(|condition| (&condition.status, &condition.reason)).collect();
     let requests = (&status.last_handled_reconcile, &status.last_handled_rollback, &status.pending);
-    (conditions, status.observed_generation, status.revision, requests)
+    let commits = (&status.source_revision, &status.attempted_source_revision);
+    (conditions, status.observed_generation, status.revision, requests, commits)
 }

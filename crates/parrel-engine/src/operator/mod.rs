@@ -190,7 +190,7 @@ impl Operator {
             .await
             .map_err(failed("discover the APIs, which takes Kubernetes 1.30 or later"))?;
 
-        let engine = Engine::new(namespace, setting.namespace_uid.clone(), discovery, observer, store);
+        let engine = Engine::new(&self.options, setting.namespace_uid.clone(), discovery, observer, store);
         let mut served = ServedKinds::new(engine.clone(), &self.options, news);
         for kind in &self.kinds {
             let crd = kind.api().crd_name();

@@ -152,6 +152,9 @@ impl Queue {
                 let (owner, known) =
                     (resource.owner, self.slots.get(&resource.owner).map(|slot| &slot.resource));
                 let is_new = known.is_none_or(|known| known.inputs != resource.inputs);
+                self.engine
+                    .family
+                    .note(&known.map_or_else(|| resource.clone(), |it| Snapshot::latest(it, &resource)));
                 for other in self.engine.dependencies.note(&of_kind, &resource, is_new) {
                     self.wake(other, Wake::Facts);
                 }
@@ -226,6 +229,8 @@ impl Queue {
     fn forget(&mut self, owner: Owner) {
         self.undefine(owner);
         self.set_timer(owner, None);
+        self.engine.family.forget(owner);
+        self.slots.get(&owner).inspect(|slot| self.engine.audience.leave(&slot.resource.id));
         let gone = self.slots.get(&owner).map(|slot| self.engine.dependencies.forget(&slot.resource.id));
         for other in gone.into_iter().flatten() {
             self.wake(other, Wake::Facts);

@@ -1,11 +1,15 @@
-//! Puts the `health` control's rules on the objects that they are for.
+//! The controls `health` and `healthChecks`, as they bear on a plan.
 
-use parrel_manifest::Object;
+use parrel_manifest::{Object, ObjectId, split_api_version};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
-use crate::{Problem, health, names};
+use super::{Catalog, Plan, Staged};
+use crate::{
+    Problem,
+    health::{self, Health},
+    names,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HealthRule {
@@ -29,7 +33,67 @@ impl HealthRule {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HealthCheck {
+    /// Such as `apps/v1`.
+    api_version: String,
+    /// The object's kind.
+    kind: String,
+    /// The object's name.
+    name: String,
+    /// The default is the namespace of this resource's objects.
+    namespace: Option<String>,
+}
+
+impl HealthCheck {
+    pub fn is_for(&self, id: &ObjectId) -> bool {
+        id.is(split_api_version(&self.api_version).0, &self.kind)
+            && id.name == self.name
+            && (self.namespace.is_none() || id.namespace.is_none() || self.namespace == id.namespace)
+    }
+
+    /// Why someone else's object keeps the resource from being ready.
+    fn objection(&self, namespace: &str, world: &dyn Catalog) -> Result<Option<Problem>, Problem> {
+        let (Self { api_version, kind, name, .. }, group) = (self, split_api_version(&self.api_version).0);
+        let is_namespaced = world.needed(api_version, kind)?.is_none_or(|served| served.namespaced);
+        let namespace = is_namespaced.then(|| self.namespace.as_deref().unwrap_or(namespace));
+        let id = ObjectId::new(group, kind, namespace, name);
+        let failed = |cause: &str| Problem::new("HealthCheckFailed", format!("{id}: {cause}"));
+        Ok(match world.object(api_version, &id)?.map(|live| health::health(group, kind, live.body())) {
+            None => Some(failed("it does not exist").retry_soon()),
+            Some(Health::Waiting(cause)) => Some(failed(&cause).retry_soon()),
+            Some(Health::Failed(cause)) => Some(failed(&cause)),
+            Some(Health::Healthy) => None,
+        })
+    }
+}
+
+impl Staged {
+    /// The checks on the plan's own objects are left to the rollout, which knows whether they are up to date.
+    pub fn hold_for(
+        &mut self,
+        checks: &[HealthCheck],
+        namespace: &str,
+        world: &dyn Catalog,
+    ) -> Result<(), Problem> {
+        let mut objections = Vec::new();
+        for (index, check) in checks.iter().enumerate() {
+            if !self.objects.iter().any(|planned| check.is_for(&planned.target.id)) {
+                let named = |it: Problem| it.reworded(|cause| format!("healthChecks[{index}]: {cause}"));
+                objections.extend(check.objection(namespace, world).map_err(named)?);
+            }
+        }
+        self.about.hold = self.about.hold.take().or_else(|| Problem::gravest(&objections));
+        Ok(())
+    }
+}
+
 impl Plan {
+    pub(crate) fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
     pub(crate) fn add_health_rules(&mut self, rules: &[HealthRule]) -> Result<(), Problem> {
         for (index, rule) in rules.iter().enumerate() {
             let mut chosen =

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use parrel_manifest::{Object, ObjectId, Removal, items, split_api_version};
 use serde_json::Value;
 
-use super::planned::subject;
+use super::{Installation, planned::subject};
 use crate::{
     Problem,
     api::{ApiResource, builtin::is_builtin},
@@ -18,6 +18,11 @@ pub trait Catalog {
     fn needed(&self, api_version: &str, kind: &str) -> Result<Option<ApiResource>, Problem>;
 
     fn object(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem>;
+
+    /// The operator's own. Nothing if there is no cluster.
+    fn installation(&self) -> Option<&Installation> {
+        None
+    }
 }
 
 pub struct Kinds<'a> {

@@ -4,19 +4,22 @@ mod convert;
 mod duplicates;
 mod health;
 mod hook;
+mod installation;
 mod kinds;
 mod memo;
 mod normalize;
 mod order;
 mod planned;
 mod redact;
+mod source;
 mod staged;
 
 use std::time::SystemTime;
 
-pub(crate) use health::HealthRule;
+pub(crate) use health::{HealthCheck, HealthRule};
 use hook::Hook;
 pub use hook::{HookDeletion, Moment};
+pub(crate) use installation::Installation;
 use jiff::Timestamp;
 pub(crate) use kinds::Catalog;
 pub use memo::Occasion;
@@ -28,9 +31,11 @@ use redact::Masked;
 pub use redact::Redactor;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+pub(crate) use source::REVISION as SOURCE_REVISION;
+pub use source::Source;
 pub(crate) use staged::Staged;
 
-use crate::Problem;
+use crate::{Problem, digest::Digest};
 
 /// The objects that should exist for one resource.
 ///
@@ -117,9 +122,15 @@ pub(crate) struct About {
     pub takeover: Option<Takeover>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub supersedes: Vec<FormerRecords>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lineage: Option<Digest>,
 }
 
 impl About {
+    pub fn source(&self) -> Option<Source> {
+        Source::among(&self.notes)
+    }
+
     pub fn draft(&self) -> Draft {
         Draft { occasion: self.occasion, memos: self.memos.clone() }
     }
@@ -205,6 +216,12 @@ impl Plan {
     pub fn supersede(&mut self, plural: &str, namespace: &str, selector: &str) {
         let [plural, namespace, selector] = [plural, namespace, selector].map(String::from);
         self.about.supersedes.push(FormerRecords { plural, namespace, selector });
+    }
+
+    /// Says what is installed and where, for a plan whose objects are named after its resource. A resource that is
+    /// renamed is then known for the [successor](crate::Context::predecessor) of the one with the same lineage.
+    pub fn set_lineage(&mut self, lineage: &[&str]) {
+        self.about.lineage = Some(Digest::of(&lineage));
     }
 
     /// Makes the objects added from here on wait until all those added so far are healthy.

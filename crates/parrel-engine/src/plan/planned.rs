@@ -13,6 +13,7 @@ use crate::{Problem, digest::Digest, keep::holds_data, names};
 /// What the engine must know of an object without loading its plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Target {
     pub id: ObjectId,
     pub api_version: String,
@@ -28,6 +29,12 @@ pub struct Target {
     /// Other resources and other tools may install it too, as they may what is in a chart's `crds/`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_shared: bool,
+    /// It is itself a resource of Parrel, and answers for its own rollout.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_child: bool,
+    /// It is the resource itself or a part of the operator's installation, so not even `Purge` deletes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_vital: bool,
     /// For a Job, the digest of what it runs. It runs again only when that changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work: Option<Digest>,
@@ -45,6 +52,8 @@ impl Target {
             keep: holds_data(&object.id(), object.body()),
             if_absent: is_bare_namespace(object),
             is_shared: false,
+            is_child: false,
+            is_vital: false,
             work: object.is("batch", "Job").then(|| work_of(object.body())),
         }
     }

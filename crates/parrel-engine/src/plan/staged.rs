@@ -6,7 +6,7 @@ use parrel_manifest::{Object, ObjectId, items};
 use serde_json::json;
 
 use super::{
-    About, Catalog, Evidence, Hook, Moment, Plan, Planned, Target, Tier,
+    About, Catalog, Evidence, Hook, Installation, Moment, Plan, Planned, Target, Tier,
     kinds::Kinds,
     normalize::normalize,
     order::{self, Place},
@@ -67,9 +67,12 @@ impl Staged {
             replaceable,
             kept,
             shared,
+            installation: None,
             warnings: &mut about.warnings,
         };
         let mut objects = stager.distinct(objects)?;
+        stager.installation =
+            world.installation().filter(|own| objects.iter().any(|(_, object)| own.has(object.outline())));
         if let Some(name) = &namespace
             && !objects.iter().any(|(_, object)| object.is("", "Namespace") && object.name() == name)
         {
@@ -178,6 +181,8 @@ struct Stager<'a> {
     replaceable: Vec<ObjectId>,
     kept: Vec<ObjectId>,
     shared: Vec<ObjectId>,
+    /// The operator's own, if the plan has a part of it.
+    installation: Option<&'a Installation>,
     warnings: &'a mut Vec<String>,
 }
 
@@ -247,7 +252,14 @@ impl Stager<'_> {
     }
 
     fn target(&mut self, object: &Object, place: Place) -> Result<Target, Problem> {
-        Ok(Target::new(object, self.kinds.served(object)?.plural, place))
+        let served = self.kinds.served(object)?;
+        let mut target = Target::new(object, served.plural, place);
+        let is_itself = target.id == *self.resource;
+        target.is_child = served.is_parrels && !is_itself;
+        target.is_vital =
+            is_itself || self.installation.is_some_and(|own| own.has(object.outline()) || own.shares(object));
+        target.keep |= target.is_vital;
+        Ok(target)
     }
 
     /// Nothing if its kind has gone, since the object then has too.
@@ -277,7 +289,8 @@ impl Stager<'_> {
         object.set_annotation(names::CONTENT, &target.content.to_string());
         let body = serde_json::value::to_raw_value(object.body()).map_err(Problem::invalid_manifest)?;
         let adoptions = self.adoptions.iter().filter(|(id, _)| is_this(id));
-        let adoptable = adoptions.map(|(_, evidence)| evidence.clone()).collect();
+        let of_vital = (target.is_vital && !target.if_absent).then_some(Evidence::Nothing);
+        let adoptable = adoptions.map(|(_, evidence)| evidence.clone()).chain(of_vital).collect();
         let is_replaceable = !target.keep && self.replaceable.iter().any(is_this);
         Ok(Planned { target, origin: object.origin().cloned(), adoptable, is_replaceable, hook, body })
     }

@@ -5,9 +5,11 @@ use serde_json::json;
 
 use super::handle::Handle;
 use crate::{
+    Source,
     apply::Access,
     cluster::{Endpoint, concurrently},
     lifecycle::Event,
+    names,
     problem::shorten,
 };
 
@@ -15,19 +17,30 @@ use crate::{
 const LONGEST_MESSAGE: usize = 1024;
 
 /// An Event that cannot be written, as in a namespace that is being deleted, stops nothing.
-pub async fn emit(access: &Access, handle: &Handle, events: Vec<Event>) {
+pub async fn emit(access: &Access, handle: &Handle, source: Option<Source>, events: Vec<Event>) {
     if !events.is_empty() {
-        concurrently(events.into_iter().map(|event| emit_one(access, handle, event))).await;
+        let commit =
+            source.as_ref().map(|it| it.revision.as_str()).filter(|it| Source::short_commit(it).is_some());
+        concurrently(events.into_iter().map(|event| emit_one(access, handle, commit, event))).await;
     }
 }
 
-async fn emit_one(access: &Access, handle: &Handle, Event { is_warning, reason, message }: Event) {
+async fn emit_one(
+    access: &Access,
+    handle: &Handle,
+    commit: Option<&str>,
+    Event { is_warning, reason, message }: Event,
+) {
     let id = &handle.resource.id;
     if is_warning {
-        tracing::warn!(resource = %id, reason, "{message}");
+        tracing::warn!(resource = %id, reason, commit, "{message}");
     } else {
-        tracing::info!(resource = %id, reason, "{message}");
+        tracing::info!(resource = %id, reason, commit, "{message}");
     }
+    let message = match commit.and_then(Source::short_commit) {
+        Some(commit) => format!("at commit {commit}: {message}"),
+        None => message,
+    };
     let now = Timestamp::now();
     let time = now.strftime("%FT%TZ").to_string();
     let prefix = id.name[..id.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
@@ -51,6 +64,9 @@ async fn emit_one(access: &Access, handle: &Handle, Event { is_warning, reason, 
         "lastTimestamp": time,
         "count": 1,
     });
+    if let Some(commit) = commit {
+        event["metadata"]["annotations"] = json!({names::SOURCE_REVISION: commit});
+    }
     let mut home = id.namespace.as_deref();
     // Nothing can be made in a namespace that is being deleted, so the Event is about the Namespace itself.
     if access.namespace_was_terminating() || (is_warning && access.namespace_is_terminating().await) {

@@ -4,6 +4,7 @@
 
 mod events;
 mod handle;
+mod handover;
 mod hooks;
 mod last_words;
 mod obstacle;
@@ -23,9 +24,13 @@ mod waits;
 mod witness;
 mod world;
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
 
 use handle::{Finalizer, Handle};
+pub use handover::is_succeeded;
 use hooks::HookRunner;
 use jiff::Timestamp;
 use obstacle::Obstacle;
@@ -45,13 +50,13 @@ use crate::{
     digest::Digest,
     engine::Engine,
     journal::Journal,
-    kind::{Controls, Drift, Polls},
+    kind::{Controls, Drift, Polls, Reading},
     lifecycle::{
         self, Decided, Decision, Event, Now, Observed, Progress, Situation, Snapshot, State, Step, Timers,
-        failure, obstruction, patience, status,
+        children, failure, obstruction, patience, retries, status,
     },
     observe::{Subscription, Watches},
-    problem::count,
+    problem::{Retry, count},
     record::{Entry, HookRun, Role},
     reservations::Reservation,
     retry::Backoff,
@@ -140,7 +145,7 @@ pub async fn reconcile(
         *memory = Memory { uid: resource.uid.clone(), ..Memory::default() };
     }
     let mut access = Access::new(engine, client.clone(), &resource.id, Some(kind.api()));
-    access.act_as(resource.account.as_deref());
+    access.act_as(resource.actor(kind.api(), &access.engine.installation.namespace));
     let journal = memory.journal.take().unwrap_or_else(|| Journal::new(&resource.id));
     let (handle, progress) = (Handle { client, kind, resource }, Progress::default());
     let mut pass =
@@ -158,7 +163,13 @@ fn now() -> Now {
 
 fn observed(Applier { access, controls, watches }: Applier<'_>) -> Observed<'_> {
     let is_strict = controls.drift == Drift::Strict;
-    Observed { seen: watches, owner: access.owner, is_strict, honours_ignore: access.honours_ignore }
+    Observed {
+        seen: watches,
+        owner: access.owner,
+        is_strict,
+        honours_ignore: access.honours_ignore,
+        awaited: controls.awaited(),
+    }
 }
 
 impl Pass {
@@ -170,6 +181,7 @@ impl Pass {
         let saved = self.journal.save_if_changed(&self.access).await;
         let Progress { problems, unrepaired, .. } = &mut self.progress;
         problems.extend(outcome.err().into_iter().chain(unrepaired.drain(..)).chain(saved.err()));
+        self.access.engine.family.note_pass(&self.situation());
         if let Err(problem) = self.report().await {
             tracing::warn!(resource = %self.access.resource, %problem, "status could not be written");
             self.progress.problems.push(problem);
@@ -210,13 +222,15 @@ impl Pass {
                 None if revision.is_some() => self.memory.decided.expire(),
                 Some(current) if Some(current.number) != revision => {
                     let objects = self.journal.wanted().count();
-                    tracing::info!(resource = %self.access.resource, revision = current.number, objects, "applying");
+                    let source = current.source_revision.as_deref();
+                    tracing::info!(resource = %self.access.resource, revision = current.number, objects, source, "applying");
                     (self.memory.timers.rollout, self.memory.retry) = Default::default();
                     self.memory.repairs.begin_revision();
                 }
                 _ => {}
             }
-            events::emit(&self.access, &self.handle, std::mem::take(&mut self.progress.events)).await;
+            let events = std::mem::take(&mut self.progress.events);
+            events::emit(&self.access, &self.handle, self.journal.source(), events).await;
             outcome?;
             last = Some(step);
         }
@@ -242,6 +256,9 @@ impl Pass {
         let (state, run) = (self.situation().state(), lifecycle::hooks::run_of(step, &self.situation()));
         let is_impatient = state.is_timed() && patience::is_short_over(&self.situation());
         let stuck = if step == Step::MakeWay { obstruction::stuck(&self.situation()) } else { Vec::new() };
+        let unready = if step == Step::Prune { children::unready(&self.situation()) } else { Vec::new() };
+        let unready: Vec<_> = unready.into_iter().map(|(_, child, _)| child.id().clone()).collect();
+        let generation = self.handle.resource.generation;
         let Self { access, handle, journal, memory, progress, .. } = self;
         let Memory { controls, decided, watches, pods, timers, repairs, restarted, .. } = &mut **memory;
         let mut work = Work { journal, applier: Applier { access, controls, watches }, progress };
@@ -250,7 +267,8 @@ impl Pass {
             Step::Plan => Box::pin(self.plan()).await,
             Step::Repair => {
                 rollout::watch(work.journal, work.applier).await;
-                let repaired = Box::pin(Rollout { work, repairs, decided, is_impatient }.apply()).await;
+                let repaired =
+                    Box::pin(Rollout { work, repairs, decided, is_impatient, generation }.apply()).await;
                 self.progress.problems.extend(repaired.err());
             }
             Step::AddWitness => {
@@ -264,8 +282,12 @@ impl Pass {
                 return Problem::gravest(&failures).filter(|_| state == State::Suspended).map_or(Ok(()), Err);
             }
             Step::SkipHooks => journal.drop_hook_runs(HookRun::holds_up_revision),
-            Step::Define => return Box::pin(Rollout { work, repairs, decided, is_impatient }.define()).await,
-            Step::Apply => return Box::pin(Rollout { work, repairs, decided, is_impatient }.apply()).await,
+            Step::Define => {
+                return Box::pin(Rollout { work, repairs, decided, is_impatient, generation }.define()).await;
+            }
+            Step::Apply => {
+                return Box::pin(Rollout { work, repairs, decided, is_impatient, generation }.apply()).await;
+            }
             Step::MakeWay => return Box::pin(prune::make_way(&mut work, &stuck)).await,
             Step::PreHooks | Step::PostHooks | Step::Test | Step::PreDeleteHooks | Step::PostDeleteHooks => {
                 if step == Step::PreHooks {
@@ -280,18 +302,20 @@ impl Pass {
                 }
             }
             Step::Supersede => return supersede::delete_former_records(work).await,
-            Step::Prune => Box::pin(prune::prune(&mut work)).await,
+            Step::Prune => Box::pin(prune::prune(&mut work, &unready)).await,
             Step::Succeed => return self.succeed().await,
             Step::Fail => return Box::pin(self.fail()).await,
             Step::Restart => restart::restart_workloads(work, restarted).await,
 
             Step::Examine => {
                 *decided = Decided::default();
+                access.engine.audience.leave(&access.resource);
                 uninstall::release_defined(handle, journal).await?;
                 // A deletion policy that cannot be read may have meant `Orphan`, so it must be put right first.
                 *controls = handle.kind.controls(&handle.resource.controls())?;
                 progress.deletion = uninstall::examine(handle, access, journal, controls).await?;
                 progress.lingering = access.engine.dependencies.installed_dependants(&access.resource);
+                progress.lingering.extend(handle.resource.parent.and_then(|_| handover::undecided(access)));
             }
             Step::Detach => progress.events.push(Event::orphaned()),
             Step::Orphan => return uninstall::orphan(work).await,
@@ -309,7 +333,7 @@ impl Pass {
         let Memory { decided, polls, .. } = &mut *self.memory;
         decided.poll = None;
         let Some(standing) = planner::poll(polls, &self.access.engine).await else { return decided.expire() };
-        decided.poll = standing.until;
+        decided.stand(&standing);
         if matches!(decided.decision, Decision::Accepted) && self.journal.rejected.is_none() {
             self.journal.renote(standing);
         }
@@ -321,7 +345,16 @@ impl Pass {
             return self.memory.decided.confirm(now());
         }
         let outcome = match self.planning.take().map_or_else(|| self.start_planning(), |it| Ok(Some(it))) {
-            Err(problem) => (Decision::Refused(problem), Asked::default()),
+            Err(problem) => {
+                if *problem.cause() != Cause::AwaitsTurn {
+                    self.access.engine.family.note_no_plan(
+                        &self.handle.resource,
+                        &Reading::default(),
+                        &self.journal,
+                    );
+                }
+                (Decision::Refused(problem), Asked::default())
+            }
             Ok(None) => (Decision::Accepted, Asked::default()),
             Ok(Some(mut planning)) => {
                 let Some(attempt) = planning.wait_a_moment().await else {
@@ -331,7 +364,7 @@ impl Pass {
                 (self.decide(&planning.planner, attempt).await, planning.planner.take_asked())
             }
         };
-        let (decision, Asked { questions, expires, polls }) = outcome;
+        let (decision, Asked { questions, expires, polls, reading, listener }) = outcome;
         self.memory.awaits_turn =
             matches!(&decision, Decision::Refused(it) if *it.cause() == Cause::AwaitsTurn);
         if self.memory.awaits_turn {
@@ -340,7 +373,14 @@ impl Pass {
         }
         self.memory.decided = self.memory.decided.followed_by(decision, expires, &self.situation());
         (self.memory.decided.poll, self.memory.polls) = (polls.due, polls);
-        self.memory.questions = questions;
+        (self.memory.questions, self.memory.decided.reading) = (questions, reading);
+        self.memory.timers.retry.take_if(|due| *due <= Instant::now());
+        let (audience, refusal) = (&self.access.engine.audience, self.memory.decided.refusal());
+        match listener {
+            Some(listener) => audience.join(&self.access.resource, &listener, SystemTime::now()),
+            None if refusal.is_some_and(|it| it.retry() == Retry::Soon) => {}
+            None => audience.leave(&self.access.resource),
+        }
     }
 
     async fn is_refused_as_before(&mut self) -> bool {
@@ -377,11 +417,13 @@ impl Pass {
     }
 
     async fn decide(&mut self, planner: &Arc<Planner>, attempt: Result<Attempt, Problem>) -> Decision {
+        let is_retried = retries::is_due(&self.situation());
         let (Memory { controls, watches, obstacle, .. }, mut remains) =
             (&mut *self.memory, Remains::default());
         let applier = Applier { access: &self.access, controls, watches };
         let mut work = Work { journal: &mut self.journal, applier, progress: &mut self.progress };
-        let decision = revise::revise(&mut work, &mut self.handle, planner, attempt, &mut remains).await;
+        let decision =
+            revise::revise(&mut work, &mut self.handle, planner, attempt, is_retried, &mut remains).await;
         (self.reservation, *obstacle) = (remains.reservation, remains.obstacle);
         decision.unwrap_or_else(Decision::Refused)
     }
@@ -416,7 +458,8 @@ impl Pass {
         if let Some(current) = self.journal.current().filter(|current| current.restores.is_none()) {
             let version = current.about.version.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
             let objects = count(self.journal.wanted().count(), "object");
-            let message = format!("revision {}{version} is healthy, with {objects}", current.number);
+            let state = if self.journal.children().next().is_some() { "applied" } else { "healthy" };
+            let message = format!("revision {}{version} is {state}, with {objects}", current.number);
             self.progress.events.push(Event::normal(reason, message));
             if current.about.step {
                 self.memory.decided.expire();
@@ -450,7 +493,10 @@ impl Pass {
     fn tidy_up(&mut self) {
         let at = self.situation();
         let (state, is_stopped, needs_plan) = (at.state(), failure::is_clock_stopped(&at), at.needs_plan());
+        let retry = retries::next(&at);
         let timers = &mut self.memory.timers;
+        timers.retry =
+            retry.map(|retry| timers.retry.unwrap_or_else(|| Instant::now() + retries::pause(retry)));
         let since = timers.rollout.filter(|_| !is_stopped).unwrap_or_else(Instant::now);
         timers.rollout = state.is_timed().then_some(since);
         timers.hook.take_if(|_| state == State::Suspended);
@@ -485,8 +531,13 @@ impl Pass {
         let unready = pods.explain(watches, &waited_for);
         self.progress.look_again_at(again);
         let composed = status::compose(&self.situation(), &self.handle.kind, unready);
-        let written = self.memory.reporter.write(&mut self.handle, composed, &mut self.progress).await;
-        events::emit(&self.access, &self.handle, std::mem::take(&mut self.progress.events)).await;
+        let written = self
+            .memory
+            .reporter
+            .write(&mut self.handle, composed, &self.access.engine.audience, &mut self.progress)
+            .await;
+        let attempted = self.memory.decided.reading.source.clone();
+        events::emit(&self.access, &self.handle, attempted, std::mem::take(&mut self.progress.events)).await;
         written
     }
 }

@@ -19,12 +19,13 @@ use crate::{
     cluster::{Client, Detail},
     digest::Digest,
     engine::Engine,
-    kind::{Controls, History, Input, Polls},
+    kind::{Controls, History, Input, Listener, Polls, Reading},
     lifecycle::{
         Snapshot,
         arrival::{Arrival, Findings, Precedents},
+        family::Intent,
     },
-    plan::{Draft, Memos, Staged},
+    plan::{Draft, Memos, Staged, Takeover},
     problem::Retry,
     record::{Record, Remembered, Revision},
 };
@@ -54,6 +55,10 @@ pub struct Planner {
     controls: Controls,
     history: History,
     precedents: Precedents,
+    /// The resource has nothing yet, so it may be another's successor.
+    is_new: bool,
+    /// When it began, by the family's clock.
+    pub since: u64,
     world: LiveWorld,
     asked: Mutex<Asked>,
 }
@@ -64,6 +69,23 @@ pub struct Asked {
     pub questions: Questions,
     pub expires: Option<Timestamp>,
     pub polls: Polls,
+    pub reading: Reading,
+    pub listener: Option<Listener>,
+}
+
+fn history_of(record: &Record, occasion: Occasion, timeout: Duration) -> History {
+    History {
+        occasion,
+        reached: record.reached().map(Into::into),
+        notes: record.current().map(|current| current.about.notes.clone()).unwrap_or_default(),
+        reached_notes: record.last_healthy().map(|it| it.about.notes.clone()).unwrap_or_default(),
+        timeout,
+        has_objects: record.inventory.iter().any(|entry| !entry.id().is("", "Namespace")),
+        remembered: record.remembered.clone(),
+        is_healthy: record.current().map(Revision::is_healthy),
+        earlier_memos: record.memos().clone(),
+        ..History::default()
+    }
 }
 
 /// A plan that is being made.
@@ -92,18 +114,8 @@ impl Planner {
         controls: &Controls,
         is_large: bool,
     ) -> Self {
-        let history = History {
-            occasion: Arrival::new(record, resource, controls).occasion(),
-            reached: record.reached().map(Into::into),
-            notes: record.current().map(|current| current.about.notes.clone()).unwrap_or_default(),
-            reached_notes: record.last_healthy().map(|it| it.about.notes.clone()).unwrap_or_default(),
-            timeout: controls.timeout(),
-            has_objects: record.inventory.iter().any(|entry| !entry.id().is("", "Namespace")),
-            remembered: record.remembered.clone(),
-            is_healthy: record.current().map(Revision::is_healthy),
-            earlier_memos: record.memos().clone(),
-            ..History::default()
-        };
+        let history =
+            history_of(record, Arrival::new(record, resource, controls).occasion(), controls.timeout());
         let world = LiveWorld {
             engine: access.engine.clone(),
             client: access.actor.clone(),
@@ -120,6 +132,8 @@ impl Planner {
             controls: controls.clone(),
             history,
             precedents: Precedents::of(record),
+            is_new: record.current().is_none() && resource.reported_revision().is_none(),
+            since: access.engine.family.clock(),
             world,
             asked: Mutex::default(),
         }
@@ -129,6 +143,10 @@ impl Planner {
     pub fn for_preview(mut self, given: &[Object]) -> Self {
         self.world.given = Some(given.into());
         self
+    }
+
+    pub fn reading(&self) -> Reading {
+        self.asked.lock().reading.clone()
     }
 
     pub fn take_asked(&self) -> Asked {
@@ -151,9 +169,52 @@ impl Planner {
                     return Ok(attempt);
                 }
             }
-            planner.plan(input, planner.history.occasion, None)
+            let attempt = planner.plan(input, planner.history.occasion, None)?;
+            let Some(predecessor) = planner.predecessor(&attempt.staged)? else { return Ok(attempt) };
+            drop(attempt);
+            planner.succeed(input, &predecessor)
         })
         .await
+    }
+
+    /// The record of the resource that this one is a new name for. It blocks.
+    fn predecessor(&self, staged: &Staged) -> Result<Option<Record>, Problem> {
+        let LiveWorld { engine, runtime, owner, .. } = &self.world;
+        let intent = || Intent::of_plan(staged, &Record::new(self.resource.id.clone()));
+        let Some(other) = self.is_new.then(|| engine.family.predecessor(*owner, &intent())).flatten() else {
+            return Ok(None);
+        };
+        match runtime.block_on(engine.store.peek(&self.client, other)) {
+            // Whoever previews may not be allowed to read records.
+            Err(problem) if self.world.given.is_some() && *problem.cause() == crate::Cause::Refused => {
+                Ok(None)
+            }
+            record => Ok(record?.filter(|it| it.current().is_some())),
+        }
+    }
+
+    /// The plan that the predecessor would make next, or its current one if that still stands. So a renamed resource
+    /// keeps what was generated, and runs no hook.
+    fn succeed(&self, input: &Input, predecessor: &Record) -> Result<Attempt, Problem> {
+        let (current, was_healthy) = (predecessor.current(), predecessor.last_healthy().is_some());
+        let number = current.map_or(0, |it| it.number);
+        let next = Occasion::new(number.saturating_add(1), was_healthy);
+        let history = History {
+            predecessor: Some(predecessor.resource.clone()),
+            ..history_of(predecessor, next, self.history.timeout)
+        };
+        let repeat = |it: &Revision| {
+            let memos = it.about.occasion.map(|_| &it.about.memos);
+            let attempt = self.plan_from(&history, input, it.about.occasion.unwrap_or(next), memos).ok()?;
+            (it.is_healthy() && attempt.staged.digest() == it.digest).then_some(attempt)
+        };
+        let (mut attempt, revision) = match current.and_then(repeat) {
+            Some(attempt) => (attempt, number),
+            None => (self.plan_from(&history, input, next, None)?, next.revision),
+        };
+        attempt.staged.about.takeover =
+            was_healthy.then_some(Takeover { revision, is_unchanged: revision == number });
+        Ok(attempt)
     }
 
     /// Only the check finds that the resource's objects already run with no record of them. The plan is then made
@@ -182,9 +243,19 @@ impl Planner {
         preflight::check(&attempt.staged, applier, arrival, None).await
     }
 
-    /// `repeated` are the memos of the plan that this one is to repeat.
     fn plan(&self, input: &Input, occasion: Occasion, repeated: Option<&Memos>) -> Result<Attempt, Problem> {
-        let mut history = History { occasion, repeats: repeated.is_some(), ..self.history.clone() };
+        self.plan_from(&self.history, input, occasion, repeated)
+    }
+
+    /// `repeated` are the memos of the plan that this one is to repeat.
+    fn plan_from(
+        &self,
+        history: &History,
+        input: &Input,
+        occasion: Occasion,
+        repeated: Option<&Memos>,
+    ) -> Result<Attempt, Problem> {
+        let mut history = History { occasion, repeats: repeated.is_some(), ..history.clone() };
         if let Some(memos) = repeated {
             history.earlier_memos = memos.clone();
         }
@@ -193,10 +264,11 @@ impl Planner {
         self.client.metrics().count_plan(self.kind.api().kind());
         let staged = self.kind.stage(input.clone(), &self.world, &mut history);
         let questions = std::mem::take(&mut *self.world.questions.lock());
-        *self.asked.lock() = Asked { questions, expires: history.expires, polls: history.polls };
+        let History { expires, polls, reading, listener, remembered, .. } = history;
+        *self.asked.lock() = Asked { questions, expires, polls, reading, listener };
         let (staged, spec) = (staged?, self.kind.own_spec(input.spec.clone()));
         let digest = Digest::of(&(staged.digest(), spec, &self.controls));
-        Ok(Attempt { staged, remembered: history.remembered, digest, is_repeat: repeated.is_some() })
+        Ok(Attempt { staged, remembered, digest, is_repeat: repeated.is_some() })
     }
 
     /// It blocks, since a long spec is read again.

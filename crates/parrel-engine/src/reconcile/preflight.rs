@@ -26,7 +26,9 @@ pub async fn check(
     moments: Option<&[Moment]>,
 ) -> Result<Findings, Problem> {
     let listed: HashMap<_, _> = arrival.record.inventory.iter().map(|entry| (entry.id(), entry)).collect();
-    let (mut findings, mut refused) = (Findings::new(), Vec::new());
+    let mut findings: Findings =
+        applier.access.forthcoming.iter().map(|id| (id.clone(), Finding::Absent)).collect();
+    let mut refused = Vec::new();
     for stage in staged.objects.chunk_by(|a, b| a.target.stage == b.target.stage) {
         let desired = stage.iter().map(|planned| {
             Desired::new(planned, listed.get(&planned.target.id).copied()).after(&arrival.record.revisions)

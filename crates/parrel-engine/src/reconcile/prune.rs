@@ -7,7 +7,7 @@ use std::{
 
 use parrel_manifest::ObjectId;
 
-use super::{Work, observed, rollout::wait_until_gone};
+use super::{Work, handover, observed, rollout::wait_until_gone};
 use crate::{
     Problem,
     api::ApiError,
@@ -24,8 +24,9 @@ use crate::{
     status::Unready,
 };
 
-/// Removes the leftovers of a healthy revision, and sets aside those that hold data.
-pub async fn prune(work: &mut Work<'_>) {
+/// Removes the leftovers of a healthy revision, and sets aside those that hold data. `unready` are its children that
+/// are not ready.
+pub async fn prune(work: &mut Work<'_>, unready: &[ObjectId]) {
     if !retention::may_prune(work.journal, observed(work.applier)) {
         return;
     }
@@ -33,7 +34,15 @@ pub async fn prune(work: &mut Work<'_>) {
         Ok(kept) => kept,
         Err(problem) => return work.progress.problems.push(problem),
     };
-    let deleted = remove_leftovers(work, Step::Prune, &|_| true, &mut kept).await;
+    let has_leftovers = work.journal.with_role(Role::Leftover).next().is_some();
+    let deleted =
+        if let Some(relative) = has_leftovers.then(|| handover::undecided(work.applier.access)).flatten() {
+            work.progress.lingering.push(relative);
+            Vec::new()
+        } else {
+            let deferred = if has_leftovers { handover::deferred(work, unready) } else { HashSet::new() };
+            remove_leftovers(work, Step::Prune, &|entry| !deferred.contains(entry.id()), &mut kept).await
+        };
     if deleted.iter().any(|id| id.kind == "HorizontalPodAutoscaler") {
         work.journal.doubt_autoscalers();
         work.progress.look_again_at(Instant::now());
@@ -47,7 +56,9 @@ pub async fn make_way(work: &mut Work<'_>, stuck: &[Stuck]) -> Result<(), Proble
     let staged = work.journal.plan(applier.access).await?;
     for entry in work.journal.with_role(Role::Leftover).filter(|entry| !entry.target.keep && !entry.adopted) {
         let suspecting: Vec<_> = stuck.iter().filter(|it| it.suspects(entry)).collect();
-        if suspecting.is_empty() {
+        if suspecting.is_empty()
+            || applier.access.engine.family.heir(applier.access.owner, entry.id()).is_some()
+        {
             continue;
         }
         let Some(live) = applier.read(&entry.target).await.map_err(|error| error.problem(entry.id()))? else {
@@ -75,6 +86,7 @@ pub async fn make_way(work: &mut Work<'_>, stuck: &[Stuck]) -> Result<(), Proble
 /// Gives up the objects with this role, and removes the leftovers that `step` is for.
 pub async fn uninstall(work: &mut Work<'_>, role: Role, step: Step) -> Result<(), Problem> {
     work.journal.give_up(role, work.applier.controls.purges());
+    handover::bequeath(work).await?;
     let mut kept = set_aside(work, true).await?;
     remove_leftovers(work, step, &|_| true, &mut kept).await;
     Ok(())
@@ -88,8 +100,13 @@ pub async fn stays(
     is_uninstall: bool,
 ) -> Result<bool, Problem> {
     let access = applier.access;
-    let homes: Vec<_> =
-        access.resource.namespace.iter().chain([&access.engine.namespace]).map(String::as_str).collect();
+    let homes: Vec<_> = access
+        .resource
+        .namespace
+        .iter()
+        .chain([&access.engine.installation.namespace])
+        .map(String::as_str)
+        .collect();
     match retention::fate(entry, record, applier.controls, is_uninstall, &homes) {
         Fate::GoesUnlessInUse => {
             Ok(heir(entry, applier).await?.is_some() || is_in_use(access, entry.id()).await?)

@@ -1,12 +1,17 @@
 //! Writing status, though not as often as it changes.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::handle::Handle;
 use crate::{
     Phase, Problem,
-    lifecycle::{Event, Progress, status::Composed},
-    metrics::Counted,
+    lifecycle::{
+        Event, Progress,
+        notices::{self, Audience, Trouble},
+        status::Composed,
+    },
+    metrics::{Counted, Named},
+    status::{SOURCE_READY, Status},
 };
 
 /// A rollout changes its counts many times a second. Only a change of phase or reason is written at once.
@@ -17,6 +22,9 @@ pub struct Reporter {
     written: Option<Instant>,
     /// The resource's place in the metric of its phase.
     counted: Option<Counted>,
+    /// The series that name it while it is not well.
+    named: Vec<Named>,
+    trouble: Option<Box<Trouble>>,
 }
 
 impl Reporter {
@@ -28,10 +36,23 @@ impl Reporter {
     pub async fn write(
         &mut self,
         handle: &mut Handle,
-        Composed { summary, whole, is_news }: Composed,
+        Composed { summary, whole, is_news, change }: Composed,
+        audience: &Audience,
         progress: &mut Progress,
     ) -> Result<(), Problem> {
-        self.counted = Some(handle.client.metrics().count_resource(handle.kind.api().kind(), summary.phase));
+        let [before, after] = &*change;
+        if self.is_new() {
+            self.trouble = Trouble::of(before).map(Box::new);
+        }
+        let (metrics, id) = (handle.client.metrics(), &handle.resource.id);
+        self.counted = Some(metrics.count_resource(handle.kind.api().kind(), summary.phase));
+        let failing =
+            |status: &Status| status.condition(SOURCE_READY).filter(|it| it.status == "False").cloned();
+        let unready = (summary.phase != Phase::Ready).then(|| metrics.name_unready(id, &summary.reason));
+        self.named = unready
+            .into_iter()
+            .chain(failing(after).map(|it| metrics.name_failing_source(id, &it.reason)))
+            .collect();
         let Some(whole) = whole else { return Ok(()) };
         let due = self.written.map(|when| when + PROGRESS_PACE).filter(|due| *due > Instant::now());
         if let Some(due) = due.filter(|_| !is_news && summary.phase != Phase::Ready) {
@@ -40,8 +61,13 @@ impl Reporter {
         }
         handle.write_status(&whole).await?;
         self.written = Some(Instant::now());
+        let notice =
+            notices::notice(&handle.resource.id, [before, after], &mut self.trouble, SystemTime::now());
+        notice.into_iter().for_each(|notice| audience.tell(notice));
         if is_news && summary.phase == Phase::Stalled {
             progress.events.push(Event::warning(&summary.reason, summary.message));
+        } else if let (None, Some(source)) = (failing(before), failing(after)) {
+            progress.events.push(Event::warning("SourceFailing", source.message));
         } else if let Some(problem) = summary.problem.filter(|_| is_news) {
             tracing::info!(resource = %handle.resource.id, %problem, "will try again");
         }

@@ -16,6 +16,8 @@ use crate::{
     lifecycle::{
         Decision,
         arrival::{Arrival, Novelty, Precedents},
+        family::Intent,
+        retries::failed_attempt,
         rollback::is_way_cleared,
     },
     plan::Staged,
@@ -32,11 +34,13 @@ pub struct Remains {
     pub obstacle: Option<Box<Obstacle>>,
 }
 
+/// `is_retried` says that it is time for another try of what has failed.
 pub async fn revise(
     work: &mut Work<'_>,
     handle: &mut Handle,
     planner: &Arc<Planner>,
     attempt: Result<Attempt, Problem>,
+    is_retried: bool,
     remains: &mut Remains,
 ) -> Result<Decision, Problem> {
     let (access, controls) = (work.applier.access, work.applier.controls);
@@ -48,11 +52,29 @@ pub async fn revise(
     if rollback::on_request(work.journal, work.applier, handle, attempt.as_ref().ok()).await? {
         return Ok(Decision::Accepted);
     }
-    let dependencies = access.engine.dependencies.check(&access.resource, &handle.kind, controls);
+    let (family, reading) = (&access.engine.family, planner.reading());
+    let may_begin = |handle: &Handle| {
+        family.check(access.owner, planner.since)?;
+        access.engine.dependencies.check(
+            &access.resource,
+            &handle.kind,
+            controls,
+            reading.source.as_ref(),
+            family,
+        )
+    };
     let attempt = match attempt {
-        // What the plan lacks may be what a dependency brings.
-        Err(problem) if *problem.cause() != Cause::InvalidSpec => return dependencies.and(Err(problem)),
-        attempt => attempt?,
+        Ok(attempt) => attempt,
+        Err(problem) => {
+            if !problem.is_under_way() {
+                family.note_no_plan(&handle.resource, &reading, work.journal);
+            }
+            // What the plan lacks may be what a parent or a dependency brings.
+            let is_own_fault = *problem.cause() == Cause::InvalidSpec;
+            let wait =
+                if is_own_fault { family.check(access.owner, planner.since) } else { may_begin(handle) };
+            return Err(wait.err().filter(|_| !problem.is_under_way()).unwrap_or(problem));
+        }
     };
     let journal = &mut *work.journal;
     if journal.rejected.as_ref().is_some_and(|rejected| rejected.attempt != attempt.digest)
@@ -60,9 +82,15 @@ pub async fn revise(
     {
         journal.reject(None);
     }
-    match Precedents::of(journal).novelty(attempt.staged.digest(), attempt.digest) {
+    let mut novelty = Precedents::of(journal).novelty(attempt.staged.digest(), attempt.digest);
+    if is_retried && failed_attempt(journal) == Some(attempt.digest) {
+        journal.retry(attempt.digest);
+        novelty = Novelty::New;
+    }
+    match novelty {
         Novelty::New => {
-            dependencies?;
+            family.note_plan(&handle.resource, &reading, Intent::of_plan(&attempt.staged, journal));
+            may_begin(handle)?;
             return start(work, handle, planner, attempt, remains).await;
         }
         Novelty::Current => journal.refresh(attempt.staged, attempt.digest, access).await?,

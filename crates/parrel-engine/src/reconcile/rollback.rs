@@ -1,16 +1,11 @@
 //! Going back to an earlier revision, after a failure or on request.
 
-use parrel_manifest::items;
-
 use super::{Attempt, handle::Handle, hooks, observed, preflight};
 use crate::{
     Cause, Moment, Problem,
-    api::builtin::is_builtin,
     apply::Applier,
-    cluster::{Detail, Endpoint},
     journal::{Journal, Origin, plan_of},
     lifecycle::{arrival::Arrival, rollback},
-    names,
     observation::Observations,
     plan::{Planned, Staged, Target},
     problem::Retry,
@@ -117,6 +112,7 @@ async fn go_back(
 
 /// CRDs and claims stay as the later revision left them: an older schema drops stored fields, and a volume
 /// cannot shrink. So do Parrel's own resources, since to delete or revert one would change all that it installed.
+/// What has moved to another resource stays there.
 async fn plan_back_to(
     good: &Revision,
     journal: &mut Journal,
@@ -136,10 +132,12 @@ async fn plan_back_to(
             older.take_spec_of(newer);
         }
     }
-    for newer in later.objects.iter().filter(|it| !is_builtin(&it.target.id.group)) {
+    for newer in
+        later.objects.iter().filter(|it| it.target.is_child || it.target.id == applier.access.resource)
+    {
         let older = staged.objects.iter().position(|older| older.target.id == newer.target.id);
         let is_same = older.is_some_and(|index| staged.objects[index].target.content == newer.target.content);
-        if is_same || !is_live_resource(newer, applier).await? {
+        if is_same || !is_as_planned(newer, applier).await? {
             continue;
         }
         match older {
@@ -147,6 +145,8 @@ async fn plan_back_to(
             None => staged.objects.push(newer.clone()),
         }
     }
+    let has_moved = |it: &Target| !it.is_shared && !it.if_absent && observed(applier).has_moved(&it.id);
+    staged.objects.retain(|older| !has_moved(&older.target));
     staged.objects.sort_by_key(|planned| planned.target.stage);
     if staged.about.memos.is_empty() {
         // Its own have been dropped, and the next plan needs some to start from.
@@ -156,19 +156,7 @@ async fn plan_back_to(
     Ok(Some(staged))
 }
 
-/// Whether the object is as planned, and is itself a resource of Parrel or of an operator that is built with it.
-async fn is_live_resource(planned: &Planned, applier: Applier<'_>) -> Result<bool, Problem> {
-    let Target { id, plural, .. } = &planned.target;
-    let live = applier.read(&planned.target).await.map_err(|error| error.problem(id))?;
-    if live.is_none_or(|live| !planned.target.is_content_of(&live)) {
-        return Ok(false);
-    }
-    // It may be too new to have our finalizer, but every kind's CRD is in our category.
-    let crd = applier
-        .access
-        .operator
-        .get(&Endpoint::crds().join(&format!("{plural}.{}", id.group)), Detail::Whole)
-        .await;
-    let crd = crd.map_err(|error| error.problem(id))?.unwrap_or_default();
-    Ok(items(&crd["spec"]["names"]["categories"]).iter().any(|category| category == names::CATEGORY))
+async fn is_as_planned(Planned { target, .. }: &Planned, applier: Applier<'_>) -> Result<bool, Problem> {
+    let live = applier.read(target).await.map_err(|error| error.problem(&target.id))?;
+    Ok(live.is_some_and(|live| target.is_content_of(&live)))
 }

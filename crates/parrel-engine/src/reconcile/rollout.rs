@@ -27,6 +27,8 @@ pub struct Rollout<'a> {
     pub decided: &'a Decided,
     /// The revision has waited a while for health.
     pub is_impatient: bool,
+    /// Of the resource, as this pass has it.
+    pub generation: i64,
 }
 
 type Due<'a> = HashMap<&'a ObjectId, &'a Planned>;
@@ -97,6 +99,10 @@ impl Rollout<'_> {
         self.note_finished_jobs(picks).await?;
 
         let (record, mut due) = (&**self.work.journal, HashSet::new());
+        let is_planned = self.decided.refusal().is_none()
+            && self.decided.reading.failure.is_none()
+            && !self.work.progress.is_planning
+            && applier.watches.get(&record.resource).is_none_or(|seen| seen.generation <= self.generation);
         for entry in record.wanted().filter(|entry| picks(entry) && applier.watches.is_listed(entry.id())) {
             let paused_until = self.repairs.tallies.paused_until(entry.id(), Instant::now());
             match (observed.need(entry, record, self.is_impatient), paused_until) {
@@ -105,6 +111,8 @@ impl Rollout<'_> {
                 (Need::Patience, _) => is_complete = false,
                 _ if self.decided.keeps_absent(entry.id()) && observed.is_gone(entry.id()) => {}
                 _ if self.repairs.is_silenced(entry.id()) => {}
+                // An edit of a root's own spec may be what mends its source, so only a plan from that spec undoes it.
+                _ if entry.was_applied() && observed.is_itself(entry) && !is_planned => {}
                 (Need::Write, Some(until)) => self.work.progress.look_again_at(until),
                 (Need::Write, None) => drop(due.insert(entry.id().clone())),
             }

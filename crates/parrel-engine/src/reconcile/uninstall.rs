@@ -3,7 +3,7 @@
 use parrel_manifest::items;
 use serde_json::{Value, json};
 
-use super::{Work, handle::Handle, witness};
+use super::{Work, handle::Handle, handover, witness};
 use crate::{
     Problem,
     apply::{Access, finalized_instances},
@@ -29,6 +29,7 @@ pub async fn examine(
     let may_remove = !is_with_crd && !retention::orphans(record, &handle.resource, controls);
     Ok(Deletion {
         is_with_crd,
+        is_succeeded: handover::is_succeeded(record, access),
         is_witness_orphaned: may_remove && witness::is_orphaned(access, record).await?,
         is_with_namespace: may_remove && access.namespace_is_terminating().await,
     })

@@ -20,7 +20,7 @@ const SUBJECT: &str = "the resource's Lease";
 
 /// A dependent must be in its owner's namespace, if that has one.
 fn leases(access: &Access) -> Endpoint {
-    let namespace = access.resource.namespace.as_deref().unwrap_or(&access.engine.namespace);
+    let namespace = access.resource.namespace.as_deref().unwrap_or(&access.engine.installation.namespace);
     Endpoint::collection("coordination.k8s.io/v1", "leases", Some(namespace))
 }
 

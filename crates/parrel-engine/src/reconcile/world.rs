@@ -15,7 +15,7 @@ use crate::{
     kind::World,
     observe::{ANY, FactWatch, Subscription, SurveyWatch, Wake},
     owner::Owner,
-    plan::Catalog,
+    plan::{Catalog, Installation},
 };
 
 /// The watches for new answers. They are held for as long as the plan that asked stands.
@@ -39,6 +39,10 @@ pub struct LiveWorld {
 }
 
 impl LiveWorld {
+    fn given_kind(&self, group: &str, kind: &str) -> Option<ApiResource> {
+        self.given.as_ref()?.iter().find_map(|object| ApiResource::by_crd(object, group, kind))
+    }
+
     /// The collection that `id` would be in.
     fn collection(&self, api_version: &str, id: &ObjectId) -> Result<Option<Endpoint>, Problem> {
         let version = split_api_version(api_version).1;
@@ -124,7 +128,13 @@ impl LiveWorld {
 impl Catalog for LiveWorld {
     fn needed(&self, api_version: &str, kind: &str) -> Result<Option<ApiResource>, Problem> {
         let (group, version) = split_api_version(api_version);
-        self.ask(group, kind, |served| served.is_none_or(|served| !served.has_version(version)))
+        let served =
+            self.ask(group, kind, |served| served.is_none_or(|served| !served.has_version(version)))?;
+        Ok(self.given_kind(group, kind).or(served))
+    }
+
+    fn installation(&self) -> Option<&Installation> {
+        Some(&self.engine.installation)
     }
 
     fn object(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {
@@ -134,7 +144,7 @@ impl Catalog for LiveWorld {
 
 impl World for LiveWorld {
     fn served(&self, group: &str, kind: &str) -> Result<Option<ApiResource>, Problem> {
-        self.ask(group, kind, |_| true)
+        Ok(self.ask(group, kind, |_| true)?.or_else(|| self.given_kind(group, kind)))
     }
 
     fn peek(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Problem> {

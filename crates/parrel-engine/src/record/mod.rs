@@ -16,11 +16,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
-    Moment, Problem,
+    Moment, Problem, Source,
     digest::Digest,
     fields::{Contest, FieldPath},
     observation::Finish,
-    owner::Listed,
+    owner::{Listed, Owner},
     plan::{About, Draft, Memos, Target},
     status::HandledRollback,
 };
@@ -64,6 +64,9 @@ pub struct Record {
     pub rejected: Option<Rejection>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<HandledRollback>,
+    /// The attempt that has been tried again after its failure, and how often.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retried: Option<(Digest, u32)>,
     /// The resource is being deleted, and its objects are to stay.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub orphaned: bool,
@@ -101,6 +104,9 @@ pub struct Revision {
     /// For a rollback, the revision that it goes back to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restores: Option<u32>,
+    /// The revision of the source when it began. Its notes go on to later ones that give the same plan.
+    #[serde(default, rename = "sourceRevision", skip_serializing_if = "Option::is_none")]
+    pub source_revision: Option<Box<str>>,
     pub about: About,
 }
 
@@ -147,6 +153,9 @@ pub struct Entry {
     /// It is a borrowed CRD that lacks a version or a field of the one that the plan declares.
     #[serde(default, rename = "isBehind", skip_serializing_if = "std::ops::Not::not")]
     pub is_behind: bool,
+    /// It is a leftover that stays until these resources have shown that they do without it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaits: Vec<Owner>,
     #[serde(skip)]
     pub hints: Hints,
 }
@@ -238,6 +247,7 @@ impl Entry {
             was_unhealthy: false,
             binds_late: false,
             is_behind: false,
+            awaits: Vec::new(),
             hints: Hints::default(),
         }
     }
@@ -297,6 +307,7 @@ impl Record {
             hooks: Vec::new(),
             rejected: None,
             rollback: None,
+            retried: None,
             orphaned: false,
             stored: None,
         }
@@ -320,6 +331,15 @@ impl Record {
 
     pub fn wanted(&self) -> impl Iterator<Item = &Entry> {
         self.with_role(Role::Wanted)
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = &Entry> {
+        self.wanted().filter(|entry| entry.target.is_child)
+    }
+
+    /// What the current revision was last found to come from.
+    pub fn source(&self) -> Option<Source> {
+        self.current()?.about.source()
     }
 
     pub fn hook_run(&self, picks: impl Fn(Moment) -> bool) -> Option<&HookRun> {

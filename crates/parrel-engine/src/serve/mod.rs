@@ -1,10 +1,11 @@
-//! What every replica serves, leading or not: probes, metrics and admission webhooks.
+//! What every replica serves, leading or not: probes, metrics, admission webhooks and pushes.
 
 mod admission;
 mod authorizer;
 mod http;
 mod issuer;
 mod monitor;
+mod push;
 mod tls;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use http::{Reply, listen, plain, reply};
 use hyper::body::Incoming;
 pub use issuer::Issuer;
 pub use monitor::Monitor;
+use push::Pushes;
 use tls::Source;
 use tokio::task::JoinSet;
 
@@ -50,7 +52,7 @@ impl Servers {
         let source = match &options.certificate_directory {
             _ if !is_secure && options.webhook_address.is_none() => None,
             Some(directory) => Some(Source::Directory(directory.clone())),
-            None => Some(Source::Secret(follow_secret(client, options).await?)),
+            None => Some(Source::Secret(follow_secret(client, options, "tls").await?)),
         };
         let own_secret = if let Some(Source::Secret(secret)) = &source { Some(secret.clone()) } else { None };
         let tls = source.map(tls::acceptor).transpose()?;
@@ -62,6 +64,11 @@ impl Servers {
             let admission = Arc::new(Admission::new(kinds.to_vec(), health.monitor.metrics.clone()));
             let answer = move |request| admission.clone().answer(request);
             listeners.spawn(listen("webhooks", address, tls.clone(), answer).await?);
+        }
+        if let Some(address) = &options.push_address {
+            let pushes = Pushes::start(client, options, kinds).await?;
+            listeners.spawn(pushes.clone().hear_others());
+            listeners.spawn(listen("pushes", address, None, move |it| pushes.clone().answer(it)).await?);
         }
         if let Some(address) = options.metrics_address.as_ref().filter(|_| !is_shared) {
             let authorizer = is_secure.then(|| Arc::new(Authorizer::new(client)));
@@ -82,9 +89,11 @@ impl Servers {
     }
 }
 
-async fn follow_secret(client: &Client, options: &Options) -> Result<Followed, StartError> {
-    let (secrets, name) =
-        (Endpoint::collection("v1", "secrets", Some(&options.namespace)), format!("{}-tls", options.name));
+async fn follow_secret(client: &Client, options: &Options, suffix: &str) -> Result<Followed, StartError> {
+    let (secrets, name) = (
+        Endpoint::collection("v1", "secrets", Some(&options.namespace)),
+        format!("{}-{suffix}", options.name),
+    );
     Followed::start(client, secrets, &name, options.watch_silence)
         .await
         .map_err(|error| StartError::new(format!("watch the Secret {name}"), error))

@@ -7,8 +7,8 @@ mod tests;
 use std::{borrow::Cow, sync::Arc};
 
 use parrel_sdk::{
-    Api, Context, Kind, Plan, Problem, Report, Resource,
-    recipe::{Job, Recipe, SOURCE_REVISION},
+    Api, Column, Context, Kind, Plan, Problem, Report, Resource,
+    recipe::{Job, Recipe},
     sources::Sources,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -27,8 +27,6 @@ pub type Addon = AnyAddon<true>;
 pub struct Status {
     /// The last version of its chart that became healthy.
     version: Option<String>,
-    /// The version, commit or digest that the source last gave.
-    source_revision: Option<String>,
 }
 
 /// A tenant's spec has `serviceAccountName` in place of `namespace`.
@@ -80,7 +78,11 @@ impl<const IS_TENANTS: bool> Kind for AnyAddon<IS_TENANTS> {
             )
         };
         let purpose = "Installs manifests, a kustomization or a chart, and keeps them as they are declared";
-        api.describe(&format!("{purpose}, with {rights} rights.")).controls_in_spec()
+        api.describe(&format!("{purpose}, with {rights} rights.")).controls_in_spec().column(Column::new(
+            "Source",
+            "string",
+            ".status.sourceRevision",
+        ))
     }
 
     fn defaults(&self, Resource { spec: Scoped(spec), .. }: &Resource<Self::Spec>) -> Value {
@@ -98,9 +100,10 @@ impl<const IS_TENANTS: bool> Kind for AnyAddon<IS_TENANTS> {
     }
 
     fn status(&self, report: &Report) -> Status {
-        Status {
-            version: report.reached().map(Into::into),
-            source_revision: report.note(SOURCE_REVISION).and_then(|it| it.as_str()).map(Into::into),
-        }
+        Status { version: report.reached().map(Into::into) }
+    }
+
+    fn notice_push(&self, url: Option<&str>) {
+        self.sources.notice_push(url);
     }
 }

@@ -79,6 +79,20 @@ impl<'a> Layers<'a, '_> {
         Ok(Layer { settings, file, place })
     }
 
+    /// The kustomization that would list just these.
+    pub fn of_resources(&self, directory: Entry, resources: &[String]) -> Result<Layer<'a>> {
+        let (package, workshop, is_restricted) = (self.package, self.workshop, self.is_restricted);
+        let (file, mut settings) = (directory.clone(), Kustomization::default());
+        let place = Place { package, workshop, directory, is_restricted, download: self.download };
+        for path in resources {
+            let found = place.need(path)?;
+            if !found.is_directory || !self.read(found)?.settings.is_component() {
+                settings.resources.push(format!("./{path}"));
+            }
+        }
+        Ok(Layer { settings, file, place })
+    }
+
     pub fn apply(&mut self, layer: &mut Layer<'a>, gathered: &mut Gathered) -> Result<()> {
         let Layer { settings, file, place } = layer;
         let outer = self.open.last().map(|(_, namespace)| namespace);

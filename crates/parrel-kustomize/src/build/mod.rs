@@ -37,8 +37,22 @@ pub struct Build<'a, 'r> {
     is_restricted: bool,
     shown_as: Option<&'a Path>,
     overlay: Option<&'a Overlay>,
+    amendment: Option<&'a Amendment>,
     download: Option<&'a Download<'a>>,
     render_chart: Option<&'a mut RenderChart<'r>>,
+}
+
+/// Changes to the kustomization that is built, made as if they were in its file.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Amendment {
+    /// For a directory that has no kustomization: the files and directories that stand for one. A component among them
+    /// is passed over.
+    pub resources: Option<Vec<String>>,
+    /// After its own.
+    pub components: Vec<String>,
+    /// In place of its own.
+    pub namespace: Option<String>,
 }
 
 /// What a build gives.
@@ -117,6 +131,7 @@ impl<'a, 'r> Build<'a, 'r> {
             is_restricted: true,
             shown_as: None,
             overlay: None,
+            amendment: None,
             download: None,
             render_chart: None,
         }
@@ -137,6 +152,11 @@ impl<'a, 'r> Build<'a, 'r> {
         Self { overlay: Some(overlay), ..self }
     }
 
+    /// Builds the top kustomization with these changes.
+    pub fn amended(self, amendment: &'a Amendment) -> Self {
+        Self { amendment: Some(amendment), ..self }
+    }
+
     /// Without it, remote bases, files and charts are refused.
     pub fn with_downloads(self, download: &'a Download<'a>) -> Self {
         Self { download: Some(download), ..self }
@@ -149,7 +169,7 @@ impl<'a, 'r> Build<'a, 'r> {
 
     /// `directory` is relative to the package's root, or absolute.
     pub fn run(self, directory: &Path) -> Result<Built> {
-        let Self { package, is_restricted, shown_as, overlay, download, render_chart } = self;
+        let Self { package, is_restricted, shown_as, overlay, amendment, download, render_chart } = self;
         let (workshop, mut gathered) = (Workshop::default(), Gathered::default());
         let render_chart = render_chart.map(|render| &mut *render);
         let mut layers = Layers {
@@ -161,7 +181,15 @@ impl<'a, 'r> Build<'a, 'r> {
             render_chart,
             open: Vec::new(),
         };
-        let mut top = layers.read(package.top(directory, shown_as.unwrap_or(directory))?)?;
+        let directory = package.top(directory, shown_as.unwrap_or(directory))?;
+        let mut top = match amendment.and_then(|it| it.resources.as_deref()) {
+            Some(resources) => layers.of_resources(directory, resources)?,
+            None => layers.read(directory)?,
+        };
+        if let Some(Amendment { components, namespace, .. }) = amendment {
+            top.settings.components.extend_from_slice(components);
+            namespace.iter().for_each(|namespace| top.settings.namespace.clone_from(namespace));
+        }
         layers.apply(&mut top, &mut gathered)?;
 
         let Gathered { mut resources, config, vars } = gathered;

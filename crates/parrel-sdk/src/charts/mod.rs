@@ -190,6 +190,14 @@ impl Output {
         Ok(())
     }
 
+    /// Hooks are edited too.
+    pub(crate) fn edit_each(
+        &mut self,
+        edit: impl Fn(&mut Object) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        self.with_hooks_mut().try_for_each(edit)
+    }
+
     /// Adds its objects, hooks and warnings.
     pub fn add_to(mut self, plan: &mut Plan) {
         self.with_hooks()

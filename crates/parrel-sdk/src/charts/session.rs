@@ -225,7 +225,9 @@ impl parrel_template::Host for Host<'_, '_, '_> {
         let (lookup, sight) = ([api_version, kind, namespace, name], self.session.setting.sight);
         let mut found: Vec<_> = sight.stand_ins(lookup).map(|object| (object.clone(), true)).collect();
         for mut live in self.live(lookup)? {
-            let is_own = live["metadata"]["annotations"][names::OWNER] == self.owner
+            let owner = &live["metadata"]["annotations"][names::OWNER];
+            let is_own = *owner == self.owner
+                || self.session.context.predecessor().is_some_and(|it| *owner == it.to_string())
                 || (self.session.context.adopts() && is_helms(&live, self.release));
             if sight.shows(&live, is_own) {
                 if is_own {

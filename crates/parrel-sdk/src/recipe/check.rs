@@ -2,7 +2,7 @@
 
 use parrel_engine::Problem;
 
-use super::{Job, downloads, overlay, references, values::with_nulls};
+use super::{Job, downloads, overlay, references, substitution, values::with_nulls};
 use crate::{check_namespace, given};
 
 impl Job<'_> {
@@ -15,7 +15,27 @@ impl Job<'_> {
         for (index, from) in self.spec.values_from.iter().enumerate() {
             references::namespace_of(self, &format!("spec.valuesFrom[{index}]"), from.namespace.as_ref())?;
         }
-        overlay::of(self.spec, self.namespace).map(drop)
+        for (index, from) in self.spec.substitute_from.iter().enumerate() {
+            references::namespace_of(
+                self,
+                &format!("spec.substituteFrom[{index}]"),
+                from.namespace.as_ref(),
+            )?;
+        }
+        if let Some(decryption) = &self.spec.decryption {
+            references::namespace_of(
+                self,
+                "spec.decryption.secretRef",
+                decryption.secret_ref.namespace.as_ref(),
+            )?;
+        }
+        for name in self.spec.substitute.iter().flat_map(|literals| literals.keys()) {
+            substitution::check_name("spec.substitute", name)?;
+        }
+        if let Some(namespace) = given(self.spec.target_namespace.as_ref()) {
+            check_namespace("spec.targetNamespace", namespace)?;
+        }
+        overlay::of(self.spec, self.target_namespace()).map(drop)
     }
 
     fn check_scope(&self) -> Result<(), Problem> {

@@ -12,9 +12,8 @@ use parrel_engine::{Problem, Standing};
 use parrel_kustomize::Files;
 use parrel_source::{Entry, Error, Fetched, Location, Reading, Tree};
 
-use super::SOURCE_REVISION;
 use crate::{
-    remotes::{Asker, Key, Remotes},
+    remotes::{Asker, Failure, Key, Remotes},
     sources,
 };
 
@@ -45,7 +44,7 @@ pub struct Poll {
     asker: Asker,
     subject: String,
     key: Key,
-    warning: Option<String>,
+    failure: Option<Failure>,
     /// Whether status names its revision.
     is_noted: bool,
     /// The last revision that is known to give this plan.
@@ -68,13 +67,13 @@ impl Reader {
 }
 
 impl Copy {
-    /// `subject` leads a problem, and `warning` is what the plan says of the copy's age.
+    /// `subject` leads a problem, and `failure` is what the plan says of the copy's age.
     pub fn open(
         reader: &Rc<Reader>,
         subject: &str,
         key: Key,
         fetched: Arc<Fetched>,
-        warning: Option<String>,
+        failure: Option<Failure>,
         is_noted: bool,
     ) -> Result<Self, Problem> {
         let poll = Poll {
@@ -82,7 +81,7 @@ impl Copy {
             asker: reader.asker.clone(),
             subject: subject.into(),
             key: key.clone(),
-            warning,
+            failure,
             is_noted,
             revision: fetched.revision.clone().into(),
             reading: Mutex::default(),
@@ -150,7 +149,7 @@ impl Poll {
         let copy = self.remotes.get(&self.subject, &self.key, &self.asker).ok()?;
         let (mut revision, newest) = (self.revision.lock(), &copy.fetched);
         let standing = Standing::until(copy.again);
-        if copy.warning != self.warning {
+        if copy.failure != self.failure {
             return None;
         } else if *revision == newest.revision {
             return Some(standing);
@@ -160,10 +159,6 @@ impl Poll {
             self.reading.lock().clone().filter(|_| !matches!(self.key.0, Location::Chart { .. }))?;
         newest.content.tree().ok()?.offline().reads_as(&reading).ok().filter(|is_same| *is_same)?;
         let earlier = std::mem::replace(&mut *revision, newest.revision.clone());
-        Some(if self.is_noted {
-            standing.renoting(SOURCE_REVISION, earlier, revision.as_str())
-        } else {
-            standing
-        })
+        Some(if self.is_noted { standing.moving(&earlier, &revision) } else { standing })
     }
 }

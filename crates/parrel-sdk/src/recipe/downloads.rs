@@ -5,17 +5,18 @@ use std::{collections::HashMap, rc::Rc, time::Duration};
 use jiff::SignedDuration;
 use parrel_engine::{Cause, Context, Problem};
 use parrel_semver::Version;
-use parrel_source::{Access, Credentials, GitRef, Location, Reach};
+use parrel_source::{Access, GitRef, Location};
 
 use super::{
     Job,
     copy::{Copy, Reader},
-    references,
-    spec::{Holder, Source},
+    credentials,
+    spec::Source,
 };
 use crate::{
     given,
-    remotes::{Asker, Key},
+    remotes::{self, Asker, Failure, Key},
+    sources::Sources,
 };
 
 const DEFAULT_INTERVAL: Duration = Duration::from_mins(10);
@@ -23,7 +24,8 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_INTERVAL: Duration = Duration::from_hours(24 * 365);
 const MOST: usize = 100;
 
-pub struct Downloads {
+pub struct Downloads<'a> {
+    sources: &'a Sources,
     pub reader: Rc<Reader>,
     /// Nothing for a source that is not downloaded.
     source: Option<Location>,
@@ -35,20 +37,26 @@ pub struct Downloads {
 
 pub fn location(source: &Source) -> Result<Option<Location>, Problem> {
     if let Some(git) = &source.git {
-        let reference =
-            match [&git.branch, &git.tag, &git.commit].map(|it| given(it.as_ref()).map(String::from)) {
-                [None, None, None] => GitRef::Head,
-                [Some(branch), None, None] => GitRef::Branch(branch),
-                [None, Some(tag), None] => GitRef::Tag(tag),
-                [None, None, Some(commit)] => GitRef::Commit(commit),
-                _ => {
-                    return Err(Problem::invalid(
-                        "spec.source.git",
-                        "give at most one of branch, tag and commit",
-                    ));
-                }
-            };
-        return Ok(Some(Location::Git { url: git.url.trim().into(), reference }));
+        let reference = match [&git.branch, &git.tag, &git.semver, &git.commit]
+            .map(|it| given(it.as_ref()).map(String::from))
+        {
+            [None, None, None, None] => GitRef::Head,
+            [Some(branch), None, None, None] => GitRef::Branch(branch),
+            [None, Some(tag), None, None] => GitRef::Tag(tag),
+            [None, None, Some(range), None] => GitRef::Semver(range),
+            [None, None, None, Some(commit)] => GitRef::Commit(commit),
+            _ => {
+                return Err(Problem::invalid(
+                    "spec.source.git",
+                    "give at most one of branch, tag, semver and commit",
+                ));
+            }
+        };
+        return Ok(Some(Location::Git {
+            url: git.url.trim().into(),
+            reference,
+            has_submodules: git.recurse_submodules,
+        }));
     }
     let chart = source.chart.as_ref().map(|chart| Location::Chart {
         repo: chart.repo.trim().into(),
@@ -66,40 +74,8 @@ pub fn interval(text: Option<&str>) -> Result<Duration, Problem> {
         .ok_or_else(|| Problem::invalid("spec.interval", "must be a time of at least a second, such as 10m"))
 }
 
-fn access(job: &Job, context: &Context) -> Result<Access, Problem> {
-    const FIELD: &str = "spec.source.secretRef";
-    let (source, mut access) = (&job.spec.source, Access::default());
-    if job.is_tenants {
-        access.reach = Reach::Guarded { allowed: job.sources.allowed_to_tenants.clone() };
-    }
-    access.public_key = given(source.public_key.as_ref()).map(Into::into);
-    access.authorities = given(source.ca_bundle.as_ref()).map(|pem| format!("{pem}\n").into());
-    let Some(reference) = &source.secret_ref else { return Ok(access) };
-    let secret =
-        references::need(job, FIELD, Holder::Secret, &reference.name, reference.namespace.as_ref(), context)?;
-    // A file that was made with `echo` ends in a newline.
-    let text =
-        |key: &str| Some(String::from_utf8_lossy(secret.get(key)?).trim_end_matches(['\r', '\n']).to_owned());
-    // Some hosts of git take a token only with its owner's name.
-    let password = text("password").or_else(|| text("token").filter(|_| source.git.is_some()));
-    let basic = text("username").zip(password);
-    access.credentials = (secret.get(".dockerconfigjson").cloned().map(Credentials::DockerConfig))
-        .or(basic.map(|(username, password)| Credentials::Basic { username, password }))
-        .or_else(|| text("token").map(Credentials::Token))
-        .or_else(|| text("bearerToken").map(Credentials::Bearer));
-    match secret.get("ca.crt") {
-        Some(pem) => access.authorities.get_or_insert_default().extend(pem),
-        None if access.credentials.is_none() => {
-            let cause = "has none of username and password, token, .dockerconfigjson and ca.crt";
-            return Err(Problem::invalid(FIELD, format!("Secret {} {cause}", reference.name)));
-        }
-        None => {}
-    }
-    Ok(access)
-}
-
-impl Downloads {
-    pub fn new(job: &Job, context: &Context) -> Result<Self, Problem> {
+impl<'a> Downloads<'a> {
+    pub fn new(job: &Job<'a>, context: &Context) -> Result<Self, Problem> {
         let source = location(&job.spec.source)?;
         let asker = Asker {
             interval: interval(given(job.spec.interval.as_ref()))?,
@@ -108,9 +84,20 @@ impl Downloads {
             request: job.request.map(Into::into),
             replan: context.replan(),
         };
-        let (reader, access) =
-            (Rc::new(Reader::new(job.sources.remotes.clone(), asker)), access(job, context)?);
-        Ok(Self { reader, source, access, copies: HashMap::new(), warnings: Vec::new() })
+        let is_local = source.as_ref().is_some_and(|it| job.sources.working_tree(it, true).is_some());
+        // Whoever reviews a working tree may well be unable to read the credentials, and seldom needs them.
+        let access = credentials::access(job, context);
+        let access =
+            if is_local { access.unwrap_or_else(|_| job.sources.access(job.is_tenants)) } else { access? };
+        let reader = Rc::new(Reader::new(job.sources.remotes.clone(), asker));
+        Ok(Self {
+            sources: job.sources,
+            reader,
+            source,
+            access,
+            copies: HashMap::new(),
+            warnings: Vec::new(),
+        })
     }
 
     pub fn source(&mut self, context: &mut Context) -> Result<Rc<Copy>, Problem> {
@@ -137,10 +124,25 @@ impl Downloads {
         } else if self.copies.len() >= MOST {
             return Err(Problem::invalid(subject, format!("the package needs more than {MOST} downloads")));
         }
-        let got = self.reader.remotes.get(subject, &key, &self.reader.asker)?;
-        self.warnings.extend(got.warning.clone().filter(|warning| !self.warnings.contains(warning)));
         let is_source = self.source.as_ref() == Some(&key.0);
-        let copy = Copy::open(&self.reader, subject, key.clone(), got.fetched, got.warning, is_source);
+        let got = match self.sources.working_tree(&key.0, is_source) {
+            Some(fetched) => remotes::Copy { fetched, failure: None, again: None },
+            None => self.reader.remotes.get(subject, &key, &self.reader.asker).inspect_err(|problem| {
+                if problem.reason() != "Downloading" {
+                    context.fail_to_read(problem.clone(), self.reader.remotes.is_failure_lasting(&key));
+                }
+            })?,
+        };
+        if let Some(Failure { problem, is_lasting }) = got.failure.clone() {
+            let warning = format!("the last copy is used; {problem}");
+            self.warnings.extend(Some(warning).filter(|warning| !self.warnings.contains(warning)));
+            context.fail_to_read(problem, is_lasting);
+        }
+        if is_source {
+            let name = key.0.shared_name(got.fetched.reference.as_deref());
+            context.read_from(parrel_engine::Source::new(name, &got.fetched.revision));
+        }
+        let copy = Copy::open(&self.reader, subject, key.clone(), got.fetched, got.failure, is_source);
         // A copy that cannot be opened is polled all the same, since a later one may be sound.
         let poll = copy.as_ref().ok().map(Copy::poll);
         context.stands_while(got.again, move || poll.as_ref()?.standing());

@@ -1,13 +1,13 @@
 //! A kustomization as an add-on's package.
 
-use std::{cell::RefCell, path::Path};
+use std::{cell::RefCell, path::PathBuf};
 
 use parrel_engine::{Context, Problem};
 use parrel_helm::{Chart, Release, Values};
-use parrel_kustomize::{Build, Document, Error, Overlay, Package, RemoteSource};
+use parrel_kustomize::{Amendment, Build, Document, Error, Overlay, Package, RemoteSource};
 use serde_json::Value;
 
-use super::{Job, copy, downloads::Downloads, overlay, tree::Tree};
+use super::{Job, copy, downloads::Downloads, finishing::Finishing, overlay};
 use crate::{
     charts::{self, Installation, Output, Session},
     sources,
@@ -17,26 +17,37 @@ fn invalid(error: &Error) -> Problem {
     if error.is_of_overlay() { overlay::problem(error) } else { sources::invalid_kustomization(error) }
 }
 
+/// A kustomization, or the manifests and kustomizations that stand for one.
+pub struct Kustomization<'a> {
+    pub package: Package<'static>,
+    pub directory: PathBuf,
+    pub amendment: Amendment,
+    pub overlay: &'a Overlay,
+}
+
 pub(super) fn build<'c>(
     job: &Job<'_>,
-    tree: &Tree,
-    field: &str,
-    path: &str,
-    overlay: &Overlay,
+    mut kustomization: Kustomization,
+    finishing: &Finishing,
     downloads: &mut Downloads,
     context: &mut Context<'c>,
 ) -> Result<Output, Problem> {
-    let (package, directory) = tree.package(field, path)?;
-    let mut build =
-        |session: &mut Session<'_, 'c>| build_once(job, &package, &directory, overlay, downloads, session);
-    charts::render_within(job.namespace, &mut build, context)
+    let (keys, reader) = (finishing.keys.clone(), downloads.reader.clone());
+    kustomization.package =
+        kustomization.package.filtered(move |name, bytes| match keys.open_file(name, &bytes) {
+            Ok(plain) => Ok(plain.unwrap_or(bytes)),
+            Err(cause) => Err(reader.note(Problem::new("DecryptionFailed", cause))),
+        });
+    let mut build = |session: &mut Session<'_, 'c>| {
+        let mut output = build_once(job, &kustomization, downloads, session)?;
+        output.edit_each(|object| finishing.finish(object, false)).map(|()| output)
+    };
+    charts::render_within(job.target_namespace(), &mut build, context)
 }
 
 fn build_once(
     job: &Job<'_>,
-    package: &Package,
-    directory: &Path,
-    overlay: &Overlay,
+    Kustomization { package, directory, amendment, overlay }: &Kustomization,
     downloads: &mut Downloads,
     session: &mut Session,
 ) -> Result<Output, Problem> {
@@ -67,8 +78,12 @@ fn build_once(
             None => Ok(Package::of(copy::Package(copy))),
         }
     };
-    let steps =
-        Build::new(package).with_overlay(overlay).with_chart_renderer(&mut render).with_downloads(&download);
+    let steps = Build::new(package)
+        .unrestricted()
+        .amended(amendment)
+        .with_overlay(overlay)
+        .with_chart_renderer(&mut render)
+        .with_downloads(&download);
     let built = steps.run(directory).map_err(|error| match shared.problem.take() {
         Some(problem) => problem.reworded(|_| error.to_string()),
         None => invalid(&error),

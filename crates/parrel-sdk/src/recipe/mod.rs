@@ -2,13 +2,18 @@
 
 mod check;
 mod copy;
+mod credentials;
 mod dependencies;
+mod directory;
 mod downloads;
+mod finishing;
 mod kustomization;
 mod overlay;
 mod package;
 mod references;
+mod sops;
 mod spec;
+mod substitution;
 mod tree;
 mod values;
 
@@ -18,9 +23,6 @@ use parrel_engine::{Api, Resource, names};
 pub use spec::{Recipe, Source};
 
 use crate::{given, sources::Sources};
-
-/// The note with the version, commit or digest that the source gave.
-pub const SOURCE_REVISION: &str = "sourceRevision";
 
 /// A [`Recipe`] for one resource.
 pub struct Job<'a> {
@@ -39,6 +41,11 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
+    /// Where the objects go, unless they are free to name another namespace and do.
+    fn target_namespace(&self) -> &'a str {
+        given(self.spec.target_namespace.as_ref()).unwrap_or(self.namespace)
+    }
+
     /// `resource` is of the kind `api`.
     pub fn new<Spec>(
         recipe: &'a Recipe,

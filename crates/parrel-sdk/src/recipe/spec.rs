@@ -1,5 +1,7 @@
 //! The fields of a recipe, which are those of an add-on.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +14,8 @@ use crate::untyped::Untyped;
 pub struct Recipe {
     /// The namespace of objects that name none. It is created if it is absent. The default is `default`.
     pub(super) namespace: Option<String>,
+    /// The namespace of every object, whatever it names, as in a kustomization. For a chart, that of the release.
+    pub(super) target_namespace: Option<String>,
     /// The account of this namespace whose rights everything is done with. The default is `default`.
     pub(super) service_account_name: Option<String>,
     /// Where the package is. What it holds decides how it is rendered: a chart, a kustomization or manifests.
@@ -20,6 +24,10 @@ pub struct Recipe {
     pub(super) interval: Option<String>,
     /// A chart's values, over those of `valuesFrom`.
     pub(super) values: Option<Untyped>,
+    /// Files of values in the source, each over those before it and all under `valuesFrom`. A path is looked for
+    /// from the source's root, and then in the chart.
+    #[serde(default)]
+    pub(super) values_files: Vec<String>,
     /// Further values, each over those before it. A change to one is seen at once.
     #[serde(default)]
     pub(super) values_from: Vec<ValuesFrom>,
@@ -35,6 +43,18 @@ pub struct Recipe {
     /// New names, tags or digests for the images of any source.
     #[serde(default)]
     pub(super) images: Vec<overlay::Image>,
+    /// Directories of kustomize components to add, from the source's path.
+    #[serde(default)]
+    pub(super) components: Vec<String>,
+    /// Labels and annotations for the metadata of each object, and not for its Pods or its selectors.
+    pub(super) common_metadata: Option<CommonMetadata>,
+    /// Values for `${NAME}` in the objects, or in a chart's values, over those of `substituteFrom`.
+    pub(super) substitute: Option<BTreeMap<String, String>>,
+    /// Objects whose keys are variables, each over those before it. A change to one is seen at once.
+    #[serde(default)]
+    pub(super) substitute_from: Vec<SubstituteFrom>,
+    /// How to read what is encrypted with SOPS. Without it, that is refused.
+    pub(super) decryption: Option<Decryption>,
     /// Convert objects at API versions that Kubernetes has removed, keeping their old defaults.
     #[serde(default, rename = "convertRemovedAPIs")]
     pub(super) convert_removed_apis: bool,
@@ -55,7 +75,7 @@ pub struct Source {
     pub(super) url: Option<String>,
     /// A chart in a Helm repository or an OCI registry.
     pub(super) chart: Option<ChartSource>,
-    /// A repository, over HTTPS.
+    /// A repository, over HTTPS or SSH.
     pub(super) git: Option<GitSource>,
     /// A file or directory, relative to one of the operator's `--packages` directories. Only for a cluster add-on.
     pub(super) path: Option<String>,
@@ -63,7 +83,11 @@ pub struct Source {
     pub(super) inline: Option<String>,
     /// The directory to use within the archive or artifact of `url`.
     pub(super) sub_path: Option<String>,
-    /// A Secret with `username` and `password`, `token` or `.dockerconfigjson`, and perhaps `ca.crt`.
+    /// Files to pass over in a directory of manifests, in the form of `.gitignore`, after those of `.sourceignore`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) ignore: Option<String>,
+    /// A Secret with `username` and `password`, `token`, `.dockerconfigjson`, `identity` and `known_hosts`, or the keys
+    /// of a GitHub App, and perhaps `ca.crt`.
     pub(super) secret_ref: Option<Reference>,
     /// Further certificate authorities to trust, as PEM.
     pub(super) ca_bundle: Option<String>,
@@ -81,19 +105,26 @@ pub struct ChartSource {
     pub version: Option<String>,
 }
 
-/// Give at most one of `branch`, `tag` and `commit`. The default is the repository's own branch.
+/// Give at most one of `branch`, `tag`, `semver` and `commit`. The default is the repository's own branch.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "(has(self.branch) && self.branch != '' ? 1 : 0) + (has(self.tag) && self.tag != '' ? 1 : 0) + (has(self.commit) && self.commit != '' ? 1 : 0) <= 1",
-    "message": "give at most one of branch, tag and commit",
+    "rule": "(has(self.branch) && self.branch != '' ? 1 : 0) + (has(self.tag) && self.tag != '' ? 1 : 0) + (has(self.semver) && self.semver != '' ? 1 : 0) + (has(self.commit) && self.commit != '' ? 1 : 0) <= 1",
+    "message": "give at most one of branch, tag, semver and commit",
 }]))]
+#[serde(rename_all = "camelCase")]
 pub struct GitSource {
-    /// Such as `https://example.com/team/app.git`.
+    /// Such as `https://example.com/team/app.git` or `ssh://git@example.com/team/app.git`.
     pub url: String,
     /// The branch to follow.
     pub branch: Option<String>,
     /// A tag.
     pub tag: Option<String>,
+    /// A range, such as `1.x`. The tag that is the newest version in it is followed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub semver: Option<String>,
+    /// Read the files of its submodules too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recurse_submodules: bool,
     /// A commit's whole ID.
     pub commit: Option<String>,
     /// The directory or file to use. The default is the root.
@@ -124,6 +155,45 @@ pub struct ValuesFrom {
     /// Go on if the object or the key is absent.
     #[serde(default)]
     pub optional: bool,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct SubstituteFrom {
+    /// `ConfigMap` or `Secret`.
+    pub kind: Holder,
+    /// The object's name.
+    pub name: String,
+    /// The default is the add-on's. Only a cluster add-on may name another.
+    pub namespace: Option<String>,
+    /// Go on if the object is absent.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct CommonMetadata {
+    /// They replace labels of the same names.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    /// They replace annotations of the same names.
+    #[serde(default)]
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Decryption {
+    /// `sops`, which is the default.
+    #[serde(rename = "provider")]
+    _provider: Option<Provider>,
+    /// A Secret with age identities, in keys that end in `.agekey`.
+    pub secret_ref: Reference,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Provider {
+    Sops,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -1,12 +1,9 @@
 //! The files that an add-on's package is among.
 
-use std::{
-    path::{Path, PathBuf},
-    rc::Rc,
-};
+use std::{path::PathBuf, rc::Rc};
 
 use parrel_engine::{Cause, Problem};
-use parrel_kustomize::{FILE_NAMES, Package};
+use parrel_kustomize::Package;
 use parrel_source::{Depth, Directories, Entry, File, Listed};
 
 use super::copy::{self, Copy};
@@ -38,7 +35,7 @@ pub fn only_directory(copy: &Copy) -> Result<String, Problem> {
     Ok(if copy.ask(|tree| tree.find(name))? == Some(Entry::Directory) { name.clone() } else { String::new() })
 }
 
-fn below<'a>(path: &'a str, directory: &str) -> Option<&'a str> {
+pub fn below<'a>(path: &'a str, directory: &str) -> Option<&'a str> {
     if directory.is_empty() { Some(path) } else { path.strip_prefix(directory)?.strip_prefix('/') }
 }
 
@@ -64,7 +61,7 @@ fn within(files: Vec<File>, path: &str) -> Vec<File> {
     files.into_iter().filter_map(renamed).collect()
 }
 
-fn has_ending(path: &str, endings: &[&str]) -> bool {
+pub fn has_ending(path: &str, endings: &[&str]) -> bool {
     endings.iter().any(|ending| path.to_ascii_lowercase().ends_with(ending))
 }
 
@@ -72,7 +69,9 @@ impl Tree<'_> {
     pub fn has_file(&self, directory: &str, name: &str) -> Result<bool, Problem> {
         Ok(match self {
             Self::Text(_) => false,
-            Self::Disk(packages) => packages.has(&format!("{directory}/{name}")),
+            Self::Disk(packages) => {
+                packages.has(&std::path::Path::new(directory).join(name).to_string_lossy())
+            }
             Self::Fetched(copy) => {
                 let path = if directory.is_empty() { name.into() } else { format!("{directory}/{name}") };
                 matches!(copy.ask(|tree| tree.find(&path))?, Some(Entry::File(_)))
@@ -105,36 +104,55 @@ impl Tree<'_> {
         if found.is_empty() { Err(nothing_at(field, path)) } else { Ok(found) }
     }
 
-    /// In the order of their names, without what is hidden.
-    pub fn manifests(&self, field: &str, path: &str) -> Result<Vec<File>, Problem> {
-        let (copy, mut files) = match self {
-            Self::Text(text) => return Ok(vec![File::new(field.into(), text.as_bytes().into())]),
+    /// `path` as it is called from the root, and likewise the file that is there or those below it.
+    pub fn paths(&self, field: &str, path: &str) -> Result<(String, Vec<String>), Problem> {
+        Ok(match self {
+            Self::Text(_) => (path.into(), vec![path.into()]),
             Self::Disk(packages) => {
-                return packages
-                    .manifests(path, Depth::Recursive)
-                    .map_err(|error| sources::problem(field, &error));
+                let located = |error| sources::problem(field, &error);
+                let tidy = |path: &str| join("", path).unwrap_or_default();
+                let files = packages.manifests(path, Depth::Names).map_err(located)?;
+                let relative = packages.locate(path).map_err(located)?.1.to_string_lossy();
+                (tidy(&relative), files.iter().map(|file| tidy(&file.name)).collect())
             }
-            Self::Fetched(copy) => (copy, listed(copy, field, path)?),
-        };
-        let is_hidden = |name: &str| name.split('/').any(|part| part.starts_with('.'));
-        files.retain(|file| !below(&file.path, path).is_some_and(is_hidden));
-        let is_of_a_package = |name: &str| name == "Chart.yaml" || FILE_NAMES.contains(&name);
-        let mut names = files.iter().filter_map(|file| below(&file.path, path));
-        if let Some(inner) = names.find(|name| name.rsplit('/').next().is_some_and(is_of_a_package)) {
-            return Err(Problem::invalid(
-                field,
-                format!("there is a {inner} below plain manifests; name its directory"),
-            ));
+            Self::Fetched(copy) => {
+                (path.into(), listed(copy, field, path)?.into_iter().map(|it| it.path).collect())
+            }
+        })
+    }
+
+    /// Files that are known to be there, each named by its path.
+    pub fn read(&self, field: &str, paths: &[String]) -> Result<Vec<File>, Problem> {
+        let mut files = Vec::new();
+        match self {
+            Self::Text(text) => files.push(File::new(field.into(), text.as_bytes().into())),
+            Self::Disk(packages) => {
+                for path in paths {
+                    files.extend(
+                        packages
+                            .manifests(path, Depth::Flat)
+                            .map_err(|error| sources::problem(field, &error))?,
+                    );
+                }
+            }
+            Self::Fetched(copy) => {
+                let found = paths
+                    .iter()
+                    .map(|path| listed(copy, field, path))
+                    .collect::<Result<Vec<_>, _>>()?
+                    .concat();
+                files = copy.ask(|tree| tree.read(&found))?;
+            }
         }
-        files.retain(|file| file.path == path || has_ending(&file.path, &[".yaml", ".yml", ".json"]));
-        files.sort_by(|a, b| Path::new(&a.path).cmp(Path::new(&b.path)));
-        Ok(within(copy.ask(|tree| tree.read(&files))?, path))
+        Ok(files)
     }
 
     /// All that a kustomization at `path` may read, and the way to it from there.
     pub fn package(&self, field: &str, path: &str) -> Result<(Package<'static>, PathBuf), Problem> {
         match self {
-            Self::Text(_) => Ok((Package::of_files([]), path.into())),
+            Self::Text(text) => {
+                Ok((Package::of_files([(field.into(), text.as_bytes().into())]), path.into()))
+            }
             Self::Fetched(copy) => Ok((Package::of(copy::Package(copy.clone())), path.into())),
             Self::Disk(packages) => {
                 let (root, relative) =

@@ -1,11 +1,14 @@
-//! An add-on's values: those of `valuesFrom`, then its own, then the nulls that `unset` stands for.
+//! An add-on's values: those of `valuesFiles` and `valuesFrom`, then its own, then the nulls that `unset` stands for.
 
 use parrel_engine::{Context, Problem};
 use parrel_helm::Values;
+use parrel_source::File;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Job, references,
+    Job,
+    finishing::Finishing,
+    references,
     references::missing,
     spec::{Holder, ValuesFrom},
 };
@@ -13,15 +16,32 @@ use crate::given;
 
 const DEEPEST: usize = 100;
 
-/// Also returns those that came from Secrets.
-pub(super) fn values(job: &Job<'_>, context: &Context) -> Result<(Value, Value), Problem> {
+/// `files` are those of `valuesFiles`. Also returns the values that came from Secrets.
+pub(super) fn values(
+    job: &Job<'_>,
+    files: Vec<File>,
+    finishing: &Finishing,
+    context: &Context,
+) -> Result<(Value, Value), Problem> {
     let (mut values, mut secrets) = (Values::default(), Vec::new());
+    let substituted = |subject: &str, values: Value| {
+        let changed = finishing.substitution.as_ref().map(|it| it.apply(&values)).transpose();
+        let changed =
+            changed.map_err(|cause| Problem::new("SubstitutionFailed", format!("{subject}: {cause}")))?;
+        Ok::<_, Problem>(Values::from_json(changed.flatten().unwrap_or(values)))
+    };
+    for file in files {
+        let (mut more, bytes) = (Values::default(), finishing.open(&file.name, file.bytes)?);
+        more.merge_file(&file.name, &bytes).map_err(|error| Problem::invalid("spec.valuesFiles", error))?;
+        values.merge(substituted(&file.name, more.into_json())?);
+    }
     for (index, from) in job.spec.values_from.iter().enumerate() {
         let more = values_from(job, &format!("spec.valuesFrom[{index}]"), from, context)?;
         secrets.extend((from.kind == Holder::Secret).then(|| more.clone().into_json()));
         values.merge(more);
     }
-    values.merge(Values::from_json(json!(job.spec.values)));
+    values.merge(substituted("spec.values", json!(job.spec.values))?);
+    secrets.push(finishing.secrets());
     let Value::Object(values) = values.into_json() else { return Ok((json!({}), secrets.into())) };
     Ok((with_nulls(values, &job.spec.unset)?, secrets.into()))
 }

@@ -16,7 +16,7 @@ use crowd::{Crowd, Tenant};
 use parking_lot::{Condvar, Mutex};
 use parrel_engine::{Problem, Replan};
 use parrel_memory::{Allowance, Excess, Pool};
-use parrel_source::{Access, Content, Error, Fault, Fetched, Fetcher, Lack, Location};
+use parrel_source::{Access, Content, Error, Fault, Fetched, Fetcher, Lack, Location, Repository};
 use slot::{Slot, shed};
 
 use crate::sources;
@@ -45,6 +45,16 @@ struct State {
     /// The files of a commit that are being downloaded, or just failed to be.
     parts: HashMap<(Key, Lack), Part>,
     crowd: Crowd,
+}
+
+impl State {
+    fn nudge(&mut self, picks: impl Fn(&Location, &Slot) -> bool) {
+        let movable = self
+            .slots
+            .iter_mut()
+            .filter(|((location, _), slot)| !location.is_pinned() && picks(location, slot));
+        movable.for_each(|(_, slot)| slot.nudge());
+    }
 }
 
 enum Part {
@@ -77,9 +87,15 @@ pub enum Waiter {
 pub struct Copy {
     pub fetched: Arc<Fetched>,
     /// Why it may be out of date.
-    pub warning: Option<String>,
+    pub failure: Option<Failure>,
     /// When to ask again, unless the resource will be told.
     pub again: Option<SystemTime>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Failure {
+    pub problem: Problem,
+    pub is_lasting: bool,
 }
 
 impl Waiter {
@@ -112,7 +128,7 @@ impl Remotes {
         let Some(replan) = asker.replan.clone() else {
             let fetched =
                 self.fetcher.fetch(location, &key.1).map_err(|error| sources::problem(subject, &error))?;
-            return Ok(Copy { fetched: Arc::new(fetched), warning: None, again: None });
+            return Ok(Copy { fetched: Arc::new(fetched), failure: None, again: None });
         };
         let mut state = self.state.lock();
         let State { slots, crowd, .. } = &mut *state;
@@ -125,13 +141,16 @@ impl Remotes {
         let is_crowded = is_due && !slot.is_running && !crowd.enter(&asker.tenant);
         if is_due && !slot.is_running && !is_crowded {
             self.start_fetch(key.clone(), asker, crowd)?;
-            slot.is_running = true;
+            slot.begin_try();
             let is_running = |state: &mut State| state.slots.get(key).is_some_and(|slot| slot.is_running);
             self.finished.wait_while_for(&mut state, is_running, PATIENCE);
         }
 
         let State { slots, crowd, .. } = &mut *state;
         let slot = slots.entry(key.clone()).or_default();
+        if matches!(location, Location::Git { .. }) && !location.is_pinned() {
+            slot.note_user(asker);
+        }
         let is_awaited = slot.is_asked(asker);
         let good = slot.good.clone().filter(|_| !is_awaited);
         let waiter = if good.is_some() { Waiter::Polling(replan) } else { Waiter::Stopped(replan) };
@@ -145,7 +164,9 @@ impl Remotes {
             (Some(fetched), problem) => {
                 let due = slot.due(location, asker.interval).filter(|_| !is_told);
                 let again = due.map(|due| due.max(SystemTime::now() + PATIENCE));
-                Ok(Copy { fetched, warning: problem.map(|it| format!("the last copy is used; {it}")), again })
+                let failure =
+                    problem.map(|problem| Failure { problem, is_lasting: slot.is_failure_lasting() });
+                Ok(Copy { fetched, failure, again })
             }
             (None, Some(problem)) if !is_awaited => Err(problem),
             (None, None) if !is_told => {
@@ -153,6 +174,16 @@ impl Remotes {
             }
             _ => Err(downloading(subject, location, !is_crowded)),
         }
+    }
+
+    /// Whether the source has failed for long enough to be called broken.
+    pub fn is_failure_lasting(&self, key: &Key) -> bool {
+        self.state.lock().slots.get(key).is_none_or(Slot::is_failure_lasting)
+    }
+
+    /// Has the repositories that `picks` picks looked at now.
+    pub fn nudge(&self, picks: impl Fn(&Repository) -> bool) {
+        self.state.lock().nudge(|location, _| location.repository().is_some_and(|it| picks(&it)));
     }
 
     /// Has files of a copy downloaded, and waits for them no later than `until`.
@@ -215,7 +246,22 @@ impl Remotes {
             Ok(fetched)
         };
         self.start(&key.0.clone(), asker, crowd, fetch, move |state, outcome| {
+            let known = state.slots.get(&key).and_then(|slot| slot.good.clone());
+            let news =
+                outcome.iter().flatten().find(|it| known.as_ref() != Some(*it)).map(|it| it.revision.clone());
+            // All who use a repository hear of a commit together, whatever their intervals and credentials.
+            if let Some((commit, own)) = news.as_ref().zip(key.0.repository().filter(|_| !key.0.is_pinned()))
+            {
+                state.nudge(|location, slot| {
+                    slot.good.as_ref().is_some_and(|it| {
+                        it.revision != *commit && !known.as_ref().is_some_and(|own| Arc::ptr_eq(own, it))
+                    }) && location.repository().is_some_and(|it| it.may_be(&own))
+                });
+            }
             let slot = state.slots.entry(key).or_default();
+            if news.is_some() || slot.error.is_some() != matches!(outcome, Some(Err(_))) {
+                slot.wake_users();
+            }
             match outcome {
                 Some(Ok(fetched)) => {
                     (slot.weight, slot.good, slot.error) = (fetched.content.weight(), Some(fetched), None);

@@ -6,8 +6,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use parrel_engine::Replan;
 use parrel_retry::Pace;
-use parrel_source::{Error, Fetched, Location};
+use parrel_source::{Error, Fault, Fetched, Location};
 
 use super::{Asker, Waiter};
 
@@ -15,6 +16,8 @@ use super::{Asker, Waiter};
 const PACE: Pace = Pace { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
 const RETRY_OF_A_POLL: Duration = Duration::from_mins(1);
 const KEPT_UNUSED: Duration = Duration::from_mins(10);
+/// A server that is down this often in a row has more than a hiccup.
+const LASTING_FAILURES: u32 = 3;
 /// A plan that needs several downloads must find the first still there.
 const ALWAYS_KEPT: Duration = Duration::from_secs(10);
 
@@ -38,6 +41,10 @@ pub struct Slot {
     /// For each resource, the request that it last made, and the try that answers it.
     requests: HashMap<String, (String, u64)>,
     unused_after: Option<SystemTime>,
+    /// There is word of a change since the last try began.
+    is_nudged: bool,
+    /// For a repository, the resources that have used it, by name.
+    users: HashMap<String, Replan>,
 }
 
 impl Slot {
@@ -49,6 +56,31 @@ impl Slot {
         }
     }
 
+    pub fn note_user(&mut self, asker: &Asker) {
+        self.users.extend(asker.replan.clone().map(|replan| (asker.resource.clone(), replan)));
+    }
+
+    /// Has its users look at it. Each that is still there then notes itself again.
+    pub fn wake_users(&mut self) {
+        std::mem::take(&mut self.users).into_values().for_each(|user| user.if_changed());
+    }
+
+    pub fn nudge(&mut self) {
+        self.is_nudged = true;
+        self.wake_users();
+    }
+
+    pub fn begin_try(&mut self) {
+        (self.is_running, self.is_nudged) = (true, false);
+    }
+
+    /// Whether its failure will not pass by itself, or has not.
+    pub fn is_failure_lasting(&self) -> bool {
+        self.error
+            .as_ref()
+            .is_some_and(|it| it.fault() != Fault::Unavailable || self.failures >= LASTING_FAILURES)
+    }
+
     pub fn is_in_use(&self, now: SystemTime) -> bool {
         self.is_running
             || self.unused_after.max(self.checked.map(|checked| checked + self.wait())) > Some(now)
@@ -57,6 +89,7 @@ impl Slot {
     /// Nothing if never.
     pub fn due(&self, location: &Location, interval: Duration) -> Option<SystemTime> {
         let pause = match (&self.good, &self.error) {
+            _ if self.is_nudged => Duration::ZERO,
             (None, _) => self.pause,
             (_, Some(_)) => interval.min(RETRY_OF_A_POLL),
             _ if location.is_pinned() => return None,

@@ -13,6 +13,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} {{ $labels.kind }} resources wait for a person. `parrel status -A` says why."
+      - alert: ParrelSourceFailing
+        expr: max by (kind, resource_namespace, name) (parrel_source_failing{job="JOB"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The source of {{ $labels.kind }} {{ $labels.name }} cannot be read, so no change reaches it."
       - alert: ParrelResourceNotReady
         expr: sum by (kind) (parrel_resources{job="JOB", phase=~"Reconciling|Uninstalling"}) > 0
         for: 30m

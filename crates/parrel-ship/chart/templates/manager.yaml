@@ -56,6 +56,9 @@ spec:
             {{- if .Values.webhooks }}
             - --webhook-bind-address=:9443
             {{- end }}
+            {{- if .Values.push }}
+            - --push-bind-address=:9292
+            {{- end }}
             {{- if .Values.secureMetrics }}
             - --metrics-secure
             {{- end }}
@@ -78,6 +81,9 @@ spec:
             - {name: probes, containerPort: 8081}
             {{- if .Values.webhooks }}
             - {name: webhooks, containerPort: 9443}
+            {{- end }}
+            {{- if .Values.push }}
+            - {name: push, containerPort: 9292}
             {{- end }}
           startupProbe: {httpGet: {path: /readyz, port: probes}, periodSeconds: 1, failureThreshold: 120}
           livenessProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 20, timeoutSeconds: 5}
@@ -119,6 +125,9 @@ spec:
     - {name: metrics, port: 8080, targetPort: metrics}
     {{- if .Values.webhooks }}
     - {name: webhooks, port: 9443, targetPort: webhooks}
+    {{- end }}
+    {{- if .Values.push }}
+    - {name: push, port: 9292, targetPort: push}
     {{- end }}
 {{- if gt (int .Values.replicas) 1 }}
 ---

@@ -20,6 +20,7 @@ use crate::{
 };
 
 const FILES_PER_REQUEST: usize = 1000;
+const SUBMODULE: &str = "160000";
 const MANIFEST_ENDINGS: [&str; 3] = [".yaml", ".yml", ".json"];
 
 type Directory = Rc<BTreeMap<String, Node<Id>>>;
@@ -52,6 +53,20 @@ impl Checkout {
             .into_iter()
             .map(|(path, id)| Listed { path, id })
             .collect())
+    }
+
+    /// The commit that the submodule at `path` is at, if there is one.
+    pub fn submodule(&self, path: &str) -> Result<Option<String>, Error> {
+        let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
+        let Some(Place { node: Node::Directory(id), .. }) = Walk::new(self).go_to(parent)? else {
+            return Ok(None);
+        };
+        let mut found = None;
+        let note = |mode: &str, own: &str, id: Id| {
+            found = found.or((mode == SUBMODULE && own == name).then_some(id))
+        };
+        each_entry(&self.object(Kind::Tree, &id)?, note).map_err(|cause| self.refused(&cause))?;
+        Ok(found.map(|id| hex(&id)))
     }
 
     /// Sees to it that the files are on disk.
@@ -170,8 +185,22 @@ fn sorted(ids: impl Iterator<Item = Id>) -> Vec<Id> {
     ids
 }
 
-fn entries(mut rest: &[u8]) -> Result<BTreeMap<String, Node<Id>>, String> {
+fn entries(tree: &[u8]) -> Result<BTreeMap<String, Node<Id>>, String> {
     let mut entries = BTreeMap::new();
+    each_entry(tree, |mode, name, id| {
+        let node = match mode {
+            "40000" => Node::Directory,
+            "120000" => Node::Link,
+            SUBMODULE => return,
+            _ => Node::File,
+        };
+        entries.insert(name.to_string(), node(id));
+    })?;
+    Ok(entries)
+}
+
+/// Gives `take` the mode, the name and the id of each.
+fn each_entry(mut rest: &[u8], mut take: impl FnMut(&str, &str, Id)) -> Result<(), String> {
     while !rest.is_empty() {
         parrel_memory::check();
         let end = rest.iter().position(|byte| *byte == 0).ok_or_else(damaged)?;
@@ -183,14 +212,7 @@ fn entries(mut rest: &[u8]) -> Result<BTreeMap<String, Node<Id>>, String> {
             let name = name.escape_debug().to_string();
             return Err(format!("the entry \"{name:.200}\" leads out of its directory"));
         }
-        let node = match mode.trim_start_matches('0') {
-            "40000" => Node::Directory,
-            "120000" => Node::Link,
-            // A submodule.
-            "160000" => continue,
-            _ => Node::File,
-        };
-        entries.insert(name.to_string(), node(*id));
+        take(mode.trim_start_matches('0'), name, *id);
     }
-    Ok(entries)
+    Ok(())
 }

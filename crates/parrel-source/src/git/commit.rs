@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 
 use super::{
     pack::Pack,
-    remote::{Remote, Tip, Want},
+    remote::{Home, Remote, Tip, Want},
 };
 use crate::{
-    Access, Address, Error, Fault,
+    Access, Error, Fault,
     digest::{hex, sha256},
     fetcher::Shared,
     session::{Package, Session},
@@ -45,7 +45,9 @@ pub struct Commit {
 pub struct Origin {
     pub fetcher: Arc<Shared>,
     pub access: Access,
-    pub home: Address,
+    pub home: Home,
+    /// What the cache calls that.
+    pub url: String,
     pub tip: Tip,
     /// Others find the commit through this, for as long as it is held.
     #[expect(dead_code, reason = "it only has to be held")]
@@ -128,7 +130,7 @@ impl Origin {
     }
 
     fn key_of_part<'a>(&'a self, name: &'a str) -> [&'a str; 3] {
-        ["files", self.home.url.as_str(), name]
+        ["files", self.url.as_str(), name]
     }
 
     fn index(&self, name: &str, stored: Stored) -> Result<Pack, Error> {
@@ -154,7 +156,7 @@ impl Origin {
                 stored: pack.stored.clone(),
             })
         };
-        let key = [if may_filter { "pack" } else { "whole pack" }, self.home.url.as_str(), commit];
+        let key = [if may_filter { "pack" } else { "whole pack" }, self.url.as_str(), commit];
         let Package { revision, stored } = session.once(&key, || match remote {
             Some(remote) => download(remote),
             None => download(&Remote::open(&session, &self.home)?),

@@ -1,34 +1,57 @@
 //! The conversation with `git-upload-pack`: protocol version 2, or version 0 where the server knows no other.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
-use reqwest::{Url, header::HeaderValue};
-
-use super::packet::{self, DELIMITER, FLUSH, line};
+use super::{
+    packet::{self, DELIMITER, FLUSH, line},
+    smart_http::{Service, text},
+    ssh::Connection,
+};
 use crate::{
-    Address, Credentials, Error, Fault,
-    digest::is_hex,
-    http::{Reply, Request},
-    login::Login,
-    session::Session,
-    stored::Stored,
+    Address, Error, Fault, Repository, digest::is_hex, http::Request, session::Session, stored::Stored,
 };
 
 const CAPABILITIES: [&str; 5] =
     ["multi_ack_detailed", "side-band-64k", "ofs-delta", "shallow", "no-progress"];
-/// Some hosts speak git only to an agent whose name starts so.
-const AGENT: &str = concat!("git/2.0 (parrel ", env!("CARGO_PKG_VERSION"), ")");
+
+/// Where a repository is.
+#[derive(Clone)]
+pub enum Home {
+    Http(Address),
+    Ssh(Repository),
+}
+
+impl Home {
+    pub fn parse(url: &str) -> Result<Self, Error> {
+        match Repository::parse(url).filter(|it| it.ssh_user.is_some()) {
+            Some(repository) => Ok(Self::Ssh(repository)),
+            None => Address::of_repository(url).map(Self::Http),
+        }
+    }
+
+    /// For keys of the cache. It may hold a password.
+    pub fn url(&self) -> String {
+        match self {
+            Self::Http(address) => address.url.to_string(),
+            Self::Ssh(repository) => format!("{repository:?}"),
+        }
+    }
+}
+
+enum Transport<'a> {
+    Http(Service<'a>),
+    Ssh(Connection),
+}
 
 pub struct Remote<'a> {
     session: &'a Session<'a>,
-    home: &'a Address,
-    /// Where the first request was redirected to.
-    service: Address,
+    transport: Transport<'a>,
     /// The server's first answer: capabilities, and in version 0 also the refs.
     greeting: String,
-    /// The one that the server took.
-    authorization: Option<HeaderValue>,
 }
+
+/// The refs that a server has listed.
+pub struct Refs(String);
 
 /// What a ref names, and the commit that this leads to. They differ for an annotated tag.
 pub struct Tip {
@@ -45,49 +68,32 @@ pub enum Want<'a> {
 }
 
 impl<'a> Remote<'a> {
-    pub fn open(session: &'a Session<'a>, home: &'a Address) -> Result<Self, Error> {
-        let mut address = home.below("info/refs");
-        address.url.query_pairs_mut().append_pair("service", "git-upload-pack");
-        let request = session.request(home, address, session.http.limits.bytes)?.with("user-agent", AGENT);
-        let mut request = request.with("git-protocol", "version=2");
-        let mut logins = match &session.access.credentials {
-            Some(Credentials::Token(token)) => Login::of_git_token(token, &home.url).into_iter(),
-            _ => Vec::new().into_iter(),
-        };
-        let (greeting, mut url) = loop {
-            if let Some(login) = logins.next() {
-                request.authorization = login.header()?;
+    pub fn open(session: &'a Session<'a>, home: &'a Home) -> Result<Self, Error> {
+        let (transport, greeting) = match home {
+            Home::Http(address) => {
+                Service::open(session, address).map(|(it, greeting)| (Transport::Http(it), greeting))?
             }
-            match session.http.send(&request, greeting) {
-                Err(error)
-                    if matches!(error.status(), Some(401 | 403))
-                        && error.fault() == Fault::Refused
-                        && logins.len() > 0 => {}
-                outcome => break outcome?,
+            Home::Ssh(repository) => {
+                let connection = Connection::open(session, repository)?;
+                let greeting = connection.greeting(session.http.limits.bytes)?;
+                (Transport::Ssh(connection), greeting)
             }
         };
         if greeting.contains("object-format=sha256") {
-            return Err(Error::new(Fault::Invalid, home, "a repository with SHA-256 ids cannot be read"));
+            return Err(Error::new(Fault::Invalid, "the repository", "one with SHA-256 ids cannot be read"));
         }
-        let path = url.path().trim_end_matches("info/refs").to_string();
-        url.set_path(&path);
-        url.set_query(home.url.query().filter(|_| url.origin() == home.url.origin()));
-        let service = Address { url, ..home.clone() }.below("git-upload-pack");
-        Ok(Self { session, home, service, greeting, authorization: request.authorization })
+        Ok(Self { session, transport, greeting })
     }
 
-    /// The first of `names` that the server has.
-    pub fn find(&self, names: &[String]) -> Result<Option<Tip>, Error> {
-        let listed;
-        let refs = if self.is_version_2() {
-            let prefixes: String = names.iter().map(|name| line(&format!("ref-prefix {name}"))).collect();
-            let body = [&line("command=ls-refs"), DELIMITER, &line("peel"), &prefixes, FLUSH].concat();
-            listed = self.session.http.send(&self.post(body, self.session.http.limits.bytes)?, text)?;
-            &listed
-        } else {
-            &self.greeting
-        };
-        Ok(names.iter().find_map(|name| tip(refs, name)))
+    /// At least the refs whose names start in one of these ways.
+    pub fn refs(&self, prefixes: &[String]) -> Result<Refs, Error> {
+        if !self.is_version_2() {
+            return Ok(Refs(self.greeting.clone()));
+        }
+        let prefixes: String = prefixes.iter().map(|name| line(&format!("ref-prefix {name}"))).collect();
+        let body =
+            [&line("command=ls-refs"), DELIMITER, &line("peel"), &line("symrefs"), &prefixes, FLUSH].concat();
+        self.ask(body, false, text).map(Refs)
     }
 
     /// Version 0 has them too, but a server then gives single files only if it is specially set up to.
@@ -116,10 +122,9 @@ impl<'a> Remote<'a> {
                     .concat()
             }
         };
-        let request = Request { is_long: true, ..self.post(body, self.session.http.limits.pack_bytes)? };
-        self.session.http.send(&request, |reply| {
+        self.ask(body, true, |answer| {
             let (mut pack, mut is_there) = (self.session.cache.spool()?, true);
-            packet::read_all(&mut reply.body, |content| {
+            packet::read_all(answer, |content| {
                 self.session.http.has_time()?;
                 match content {
                     [1, data @ ..] => pack.write_all(data)?,
@@ -145,31 +150,45 @@ impl<'a> Remote<'a> {
         self.greeting.lines().take(2).any(|line| line == "version 2")
     }
 
-    fn post(&self, body: String, most_bytes: u64) -> Result<Request, Error> {
-        let mut request = self.session.request(self.home, self.service.clone(), most_bytes)?;
-        if request.authorization.is_some() && self.service.url.origin() == self.home.url.origin() {
-            request.authorization.clone_from(&self.authorization);
+    fn ask<T>(
+        &self,
+        body: String,
+        is_pack: bool,
+        read: impl Fn(&mut dyn Read) -> io::Result<T>,
+    ) -> Result<T, Error> {
+        let limits = self.session.http.limits;
+        let most_bytes = if is_pack { limits.pack_bytes } else { limits.bytes };
+        match &self.transport {
+            Transport::Http(service) => {
+                let request = service.request(self.session, body, most_bytes, self.is_version_2())?;
+                self.session
+                    .http
+                    .send(&Request { is_long: is_pack, ..request }, |reply| read(&mut reply.body))
+            }
+            Transport::Ssh(connection) => connection.run(most_bytes, &body, |_, answer| read(answer)),
         }
-        let request = request
-            .posting("application/x-git-upload-pack-request", body.into_bytes())
-            .with("accept", "application/x-git-upload-pack-result")
-            .with("user-agent", AGENT);
-        Ok(if self.is_version_2() { request.with("git-protocol", "version=2") } else { request })
     }
 }
 
-/// With the URL that gave it.
-fn greeting(reply: &mut Reply) -> io::Result<(String, Url)> {
-    if !reply.header("content-type").is_some_and(|kind| kind.starts_with("application/x-git-upload-pack")) {
-        return Err(packet::not_git().into());
+impl Refs {
+    pub fn tip(&self, name: &str) -> Option<Tip> {
+        tip(&self.0, name)
     }
-    Ok((text(reply)?, reply.url.clone()))
-}
 
-fn text(reply: &mut Reply) -> io::Result<String> {
-    let mut text = String::new();
-    packet::read_lines(&mut reply.body, |line| text.extend([line, "\n"]))?;
-    Ok(text)
+    pub fn tags(&self) -> Vec<&str> {
+        let names =
+            self.0.lines().filter_map(|line| line.split([' ', '\0']).nth(1)?.strip_prefix("refs/tags/"));
+        names.filter(|name| !name.ends_with("^{}")).collect()
+    }
+
+    /// Version 2 names it on the line of `HEAD`, and version 0 among the capabilities.
+    pub fn default_branch(&self) -> Option<&str> {
+        let mut words =
+            self.0.lines().find(|line| line.split([' ', '\0']).nth(1) == Some("HEAD"))?.split([' ', '\0']);
+        words.find_map(|word| {
+            word.strip_prefix("symref-target:").or_else(|| word.strip_prefix("symref=HEAD:"))
+        })
+    }
 }
 
 /// Version 2 gives a tag's commit as `peeled:` on its line; version 0 on a line of its own, as `name^{}`.

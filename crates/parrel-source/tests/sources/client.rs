@@ -99,7 +99,7 @@ pub fn chart(repo: &str, version: &str) -> Location {
 }
 
 pub fn commit(server: &str, reference: GitRef) -> Location {
-    Location::Git { url: format!("{server}/repo.git"), reference }
+    Location::Git { url: format!("{server}/repo.git"), reference, has_submodules: false }
 }
 
 pub fn text(fetched: &Fetched, name: &str) -> String {

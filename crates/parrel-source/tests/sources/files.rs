@@ -127,7 +127,7 @@ fn bad_input_is_invalid_before_anything_is_dialled() {
     let mut client = Client::new();
     let server = Server::start(&client.authority, |_| Message::ok(""));
     let (url, host) = (&server.url, &server.host);
-    let git = |url: &str| Location::Git { url: url.into(), reference: GitRef::Head };
+    let git = |url: &str| Location::Git { url: url.into(), reference: GitRef::Head, has_submodules: false };
     for (location, words) in [
         (Location::Url(format!("oci://{host}")), "oci://host/repository"),
         (Location::Url(format!("oci://u:{PASSWORD}@{host}/a")), "credentials are given apart"),

@@ -170,7 +170,11 @@ fn a_repository_that_moved_is_followed_and_a_web_page_refused() {
         _ => backend(request),
     };
     let server = Server::start(&client.authority, behind_password(answer));
-    let at = |path| Location::Git { url: format!("{}/{path}", server.url), reference: GitRef::Head };
+    let at = |path| Location::Git {
+        url: format!("{}/{path}", server.url),
+        reference: GitRef::Head,
+        has_submodules: false,
+    };
     assert_eq!(client.get(&at("old/")).revision, id);
     client.fails(&at(""), Fault::Refused, "smart HTTP");
 }

@@ -7,7 +7,7 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node;
 use kube::{
     Api, Client,
-    api::{DynamicObject, Patch, PatchParams},
+    api::{ApiResource, DynamicObject, Patch, PatchParams},
     core::GroupVersion,
     discovery::{self, Scope},
     error::DiscoveryError,
@@ -104,15 +104,15 @@ impl Place {
     pub async fn connect(&self, catalog: &Catalog) -> anyhow::Result<Cluster> {
         let config = self.connection.config().await?;
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        Cluster::new(config, namespace, catalog.home(self.operator_namespace.as_ref()))
+        Cluster::new(config, namespace, catalog.name(), catalog.home(self.operator_namespace.as_ref()))
     }
 }
 
 impl Cluster {
-    /// `home` is where the records are.
-    pub fn new(config: kube::Config, namespace: String, home: String) -> anyhow::Result<Self> {
+    /// `product` is what the operator is called, and `home` is where its records are.
+    pub fn new(config: kube::Config, namespace: String, product: &str, home: String) -> anyhow::Result<Self> {
         let mut options = Options::default();
-        options.namespace = home;
+        (options.product, options.name, options.namespace) = (product.into(), product.into(), home);
         Ok(Self {
             namespace,
             inspector: Inspector::new(config.clone(), &options)?,
@@ -168,14 +168,21 @@ impl Cluster {
         let (of_type, about) = of_kind
             .max_by_key(|(_, about)| about.operations.len())
             .ok_or_else(|| kube::Error::Discovery(DiscoveryError::MissingKind(object.kind().into())))?;
-        Ok(match about.scope {
-            Scope::Cluster => Api::all_with(self.client.clone(), &of_type),
-            Scope::Namespaced => Api::namespaced_with(
-                self.client.clone(),
-                object.namespace().unwrap_or(&self.namespace),
-                &of_type,
-            ),
-        })
+        Ok(self.api_in(&of_type, &about.scope, object.namespace()))
+    }
+
+    pub fn api_in(
+        &self,
+        of_type: &ApiResource,
+        scope: &Scope,
+        namespace: Option<&str>,
+    ) -> Api<DynamicObject> {
+        match scope {
+            Scope::Cluster => Api::all_with(self.client.clone(), of_type),
+            Scope::Namespaced => {
+                Api::namespaced_with(self.client.clone(), namespace.unwrap_or(&self.namespace), of_type)
+            }
+        }
     }
 
     /// A server-side apply of any object. Returns it as it is then, or would be.

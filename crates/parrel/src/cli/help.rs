@@ -22,11 +22,18 @@ const GROUPS: [(&str, &[Examples]); 6] = [
         "Install software, and see how it is doing",
         &[
             ("apply", &["parrel apply -f web.yaml", "parrel apply -f addons/ --timeout 10m"]),
-            ("diff", &["parrel diff -f web.yaml"]),
+            (
+                "diff",
+                &[
+                    "parrel diff -f web.yaml",
+                    "parrel diff clusteraddon/root --local . --recursive -o markdown",
+                ],
+            ),
             (
                 "status",
                 &["parrel status -A --watch", "parrel status addon web --tree", "parrel status -l team=shop"],
             ),
+            ("trace", &["parrel trace pod/web-56874d845-5kfth -n shop"]),
             ("history", &["parrel history clusteraddon/web"]),
             ("import", &["parrel import helm web -n shop --repo https://charts.example.com"]),
         ],
@@ -34,7 +41,14 @@ const GROUPS: [(&str, &[Examples]); 6] = [
     (
         "Steer one resource",
         &[
-            ("reconcile", &["parrel reconcile clusteraddon/web"]),
+            (
+                "reconcile",
+                &[
+                    "parrel reconcile clusteraddon/web",
+                    "parrel reconcile --all",
+                    "parrel reconcile addon -l team=shop",
+                ],
+            ),
             ("approve", &["parrel approve clusteraddon/web"]),
             ("rollback", &["parrel rollback clusteraddon/web", "parrel rollback addon web 3 -n shop"]),
             ("suspend", &["parrel suspend clusteraddon/web"]),
@@ -45,7 +59,13 @@ const GROUPS: [(&str, &[Examples]); 6] = [
     (
         "Work on files alone",
         &[
-            ("render", &["parrel render -f web.yaml --packages ."]),
+            (
+                "render",
+                &[
+                    "parrel render -f web.yaml --packages .",
+                    "parrel render -f root.yaml --local . --recursive",
+                ],
+            ),
             ("template", &["parrel template web charts/web --set replicas=2 --dependency-update"]),
             ("kustomize", &["parrel kustomize overlays/production"]),
             ("mirror", &["parrel mirror offline/ -f addons/"]),
@@ -56,6 +76,12 @@ const GROUPS: [(&str, &[Examples]); 6] = [
         "Run the operator",
         &[
             ("install", &["parrel install --image example.com/parrel:0.1.0 --replicas 2"]),
+            (
+                "bootstrap",
+                &[
+                    "parrel bootstrap --url https://example.com/team/fleet.git --path clusters/prod --token-file token",
+                ],
+            ),
             ("uninstall", &["parrel uninstall"]),
             ("run", &["parrel run --kinds addon,clusteraddon --packages charts/"]),
             (

@@ -8,6 +8,7 @@ pub mod connection;
 #[cfg(all(feature = "kinds", feature = "sandbox"))]
 mod demo;
 mod discovered;
+mod family;
 mod help;
 pub mod installed;
 mod logging;
@@ -27,8 +28,8 @@ use std::{
 use catalog::Catalog;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{
-    apply, bundle, control, diff, history, image, install, kustomize, manifests, mirror, render, run,
-    scaffold, status, template, test, uninstall,
+    apply, bundle, control, diff, history, image, install, kustomize, manifests, mirror, reconcile, render,
+    run, scaffold, status, template, test, trace, uninstall,
 };
 use parrel_memory::Allowance;
 
@@ -63,6 +64,9 @@ enum Command {
     Run(run::Args),
     /// Put the operator on the cluster, or upgrade it
     Install(install::Args),
+    /// Install the operator, and have it run the cluster from a git repository
+    #[cfg(feature = "kinds")]
+    Bootstrap(commands::bootstrap::Args),
     /// Take the operator off the cluster, and leave its software running
     Uninstall(uninstall::Args),
     /// Print the operator's objects, or write them for kustomize or Helm
@@ -85,6 +89,10 @@ enum Command {
     Status(status::Args),
     /// Show a resource's revisions
     History(history::Args),
+    /// Show which resource and which commit an object comes from
+    Trace(trace::Args),
+    /// Look at sources and objects now, through a whole tree, and retry what failed
+    Reconcile(reconcile::Args),
     #[command(flatten)]
     Control(control::Control),
     /// Run the test hooks of a resource's chart, or a project's tests
@@ -178,12 +186,16 @@ fn execute(command: Command, program: &Program, project: Option<&Path>) -> anyho
         Command::Init(args) => scaffold::init(args, project.unwrap_or(Path::new("."))),
         Command::Create(command) => scaffold::create(command, project.unwrap_or(Path::new("."))),
         Command::Test(args) => test::test(args, &catalog()?),
-        Command::Install(args) => block_on(install::install(args, &catalog()?)),
+        Command::Install(args) => block_on(install::install(&args, &catalog()?)),
         Command::Uninstall(args) => block_on(uninstall::uninstall(args, &catalog()?)),
         Command::Run(args) => block_on(run::run(args, &catalog()?)),
         Command::Apply(args) => block_on(apply::apply(args, &catalog()?)),
         Command::Status(args) => block_on(status::status(args, &catalog()?)),
         Command::History(args) => block_on(history::history(args, &catalog()?)),
+        Command::Trace(args) => block_on(trace::trace(args, &catalog()?)),
+        Command::Reconcile(args) => block_on(reconcile::reconcile(args, &catalog()?)),
+        #[cfg(feature = "kinds")]
+        Command::Bootstrap(args) => block_on(commands::bootstrap::bootstrap(args, &catalog()?)),
         Command::Control(command) => block_on(control::control(command, &catalog()?)),
         #[cfg(feature = "kinds")]
         Command::Import(command) => block_on(commands::import::import(command, &catalog()?)),

@@ -6,6 +6,9 @@ use clap::ValueEnum;
 use parrel_manifest::yaml;
 use serde_json::{Value, json};
 
+/// The heading of a column that is left out of a table in which nothing comes from git.
+pub const COMMIT: &str = "COMMIT";
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     Yaml,
@@ -31,8 +34,13 @@ pub fn list(items: &[Value]) -> Value {
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let is_shown = |column: &usize| {
+        !rows.iter().all(|row| [COMMIT, "-"].contains(&&*row[*column])) || rows[0][*column] != COMMIT
+    };
+    let shown: Vec<_> = (0..N).filter(|column| !rows.is_empty() && is_shown(column)).collect();
     let line = |row: &[String; N]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        let cells: Vec<_> =
+            shown.iter().map(|&column| format!("{:1$}", row[column], widths[column])).collect();
         cells.join("   ").trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()

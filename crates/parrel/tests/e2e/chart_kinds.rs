@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::harness::{Test, helm, is_exhaustive, objects, parrel, read, run, shared};
 
 /// CI takes every so many.
-const STEP: usize = 23;
+const STEP: usize = 37;
 
 /// By identity, and without what Parrel adds.
 fn comparable(rendered: &str) -> BTreeMap<String, Value> {

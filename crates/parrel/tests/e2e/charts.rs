@@ -206,13 +206,15 @@ async fn a_generated_password_stays_with_the_volume_that_it_opens() {
 
 #[tokio::test]
 async fn five_mebibytes_in_two_thousand_objects_install_upgrade_roll_back_and_uninstall() {
-    let maps = "{{ range until 2000 }}
+    // CI has as many bytes, in fewer objects.
+    let count = if is_exhaustive() { 2000 } else { 250 };
+    let maps = "{{ range until COUNT }}
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: m{{ . }} }, binaryData: {noise: '{{ randBytes 2700 }}'},
+{apiVersion: v1, kind: ConfigMap, metadata: {name: m{{ . }} }, binaryData: {noise: '{{ randBytes (int (div 5400000 COUNT)) }}'},
  data: {image: '{{ if lt . 100 }}{{ $.Values.image }}{{ end }}'}}
 {{ end }}";
     let web = deployment("web", "IMAGE", "").replace("IMAGE", "{{ .Values.image }}");
-    let packages = chart(&[("maps.yaml", maps), ("web.yaml", &web)]);
+    let packages = chart(&[("maps.yaml", &maps.replace("COUNT", &count.to_string())), ("web.yaml", &web)]);
     let test = Test::alone(Options::default()).await;
     let test = test.with_flags(&["--packages", packages.path().to_str().unwrap()]).started().await;
     let records = async || test.list("/api/v1/namespaces/parrel-system/secrets").await;
@@ -228,7 +230,7 @@ async fn five_mebibytes_in_two_thousand_objects_install_upgrade_roll_back_and_un
     for image in ["broken:1", "broken:2", "broken:3"].into_iter().take(if is_exhaustive() { 3 } else { 1 }) {
         let addon = submit_with(&test, json!({"values": {"image": image}, "timeout": "20s"})).await;
         let status = test.reason(&addon, "RolledBack").await["status"].clone();
-        assert!(status["objects"] == 2001 && status.to_string().len() < 4096, "{status}");
+        assert!(status["objects"] == count + 1 && status.to_string().len() < 4096, "{status}");
     }
     let map = test.get(&at).await;
     assert_eq!((&map["data"]["image"], &map["binaryData"]), (&json!("web:2"), &noise));

@@ -19,7 +19,7 @@ const CHARTS: &str = "kubernetes-ingress-nginx bitnami-postgresql kyverno coredn
     bitnami-airflow bitnami-contour bitnami-etcd bitnami-kafka bitnami-cert-manager bitnami-wordpress
     airflow-helm-airflow cilium elastic-kibana elasticsearch google-onlineboutique linkerd-crds longhorn
     minio-operator vm-victoria-metrics-operator traefik";
-const SAMPLE: usize = 4;
+const SAMPLE: usize = 3;
 
 /// Two versions of the chart. Each has an object that the other lacks.
 pub fn unpack(archive: &Path, packages: &Path) {

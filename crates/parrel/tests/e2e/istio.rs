@@ -138,6 +138,7 @@ fn at_each_minor(workloads: impl Fn(&str) -> String) -> String {
 }
 
 #[tokio::test]
+#[ignore = "make test-slow runs it; CI walks once with each strategy and once in each mode"]
 async fn in_place_walks_each_minor_with_sidecars() {
     let Some(changes) = upgrade("default", "InPlace", "InPlace").await else { return };
     assert_eq!(changes, at_each_minor(|it| format!("istiod {it}, ingress {it}")));
@@ -159,6 +160,7 @@ async fn a_canary_goes_two_minors_with_sidecars() {
 }
 
 #[tokio::test]
+#[ignore = "make test-slow runs it; CI walks once with each strategy and once in each mode"]
 async fn a_canary_walks_each_minor_in_ambient_mode() {
     let Some(changes) = upgrade("ambient", "Canary", "Canary").await else { return };
     let step = |it: &str| {

@@ -152,10 +152,16 @@ async fn a_marker_beside_the_packages_is_neither_read_nor_overwritten() {
     for (index, (name, kind)) in entries.into_iter().enumerate() {
         let file = format!("{index}.tgz");
         fs::write(packages.join(&file), archive(name, kind, &marker)).unwrap();
-        let cause = test.stalled(&addon(&test, &file, json!({})).await, "InvalidChart").await;
-        assert_has(&cause, &[name.rsplit('/').next().unwrap()]);
+        let addon = addon(&test, &file, json!({})).await;
+        if kind == tar::EntryType::Regular {
+            assert_has(&test.stalled(&addon, "InvalidChart").await, &["marker.yaml"]);
+        } else {
+            // As for helm, a link in a chart's archive is an empty file.
+            assert_eq!(test.ready(&addon).await["status"]["objects"], 0);
+        }
     }
-    assert_eq!((test.object_writes_since(mark).await, read(&marker)), (vec![], content));
+    let writes = test.object_writes_since(mark).await;
+    assert_eq!((writes.iter().find(|it| it.contains("configmaps")), read(&marker)), (None, content));
     assert!(!test.operator().log().contains("hunter2"));
 
     let build =

@@ -81,7 +81,13 @@ impl Case {
 
     fn at(&self) -> Situation<'_> {
         let Self { resource, controls, decided, record, seen, timers, progress, .. } = self;
-        let observed = Observed { seen, owner: resource.owner, is_strict: false, honours_ignore: true };
+        let observed = Observed {
+            seen,
+            owner: resource.owner,
+            is_strict: false,
+            honours_ignore: true,
+            awaited: controls.awaited(),
+        };
         let (is_record_in_doubt, now) = (self.is_record_in_doubt, self.now);
         Situation { resource, controls, decided, record, is_record_in_doubt, observed, timers, progress, now }
     }
@@ -108,6 +114,7 @@ impl Case {
             started,
             outcome,
             restores: None,
+            source_revision: None,
             about: About::default(),
         });
         self
@@ -150,6 +157,8 @@ impl Case {
             keep,
             if_absent: false,
             is_shared: false,
+            is_child: false,
+            is_vital: false,
             work: None,
         };
         let applied = Applied {

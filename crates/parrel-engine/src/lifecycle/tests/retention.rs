@@ -61,7 +61,13 @@ fn a_revision_waits_for_its_dependencies_and_an_uninstall_for_its_dependants() {
         });
         let snapshots: Vec<_> = snapshots.inspect(|it| drop(all.note(&kind, it, true))).collect();
         let (id, controls) = (&snapshots[0].id, kind.controls(&snapshots[0].controls()).unwrap());
-        assert_eq!(all.check(id, &kind, &controls).as_ref().err().map(Problem::message), refusal);
+        assert_eq!(
+            all.check(id, &kind, &controls, None, &family::Family::new(drop))
+                .as_ref()
+                .err()
+                .map(Problem::message),
+            refusal
+        );
         assert_eq!(all.installed_dependants(id).len(), dependants, "{apps:?}");
     }
 }

@@ -1,4 +1,4 @@
-//! `parrel suspend`, `resume`, `reconcile`, `approve`, `rollback` and `test`. Each sets a control, and follows the outcome.
+//! `parrel suspend`, `resume`, `approve`, `rollback` and `test`. Each sets a control, and follows the outcome.
 
 use anyhow::{Context, bail, ensure};
 use parrel_engine::status::PastRevision;
@@ -32,8 +32,6 @@ pub enum Control {
     Suspend(Args),
     /// Go on upgrading and repairing a suspended resource
     Resume(Args),
-    /// Look at a resource's source and objects now, and retry what failed
-    Reconcile(Args),
     /// Let the revision that waits for approval begin
     Approve {
         #[command(flatten)]
@@ -67,7 +65,6 @@ pub async fn control(mut control: Control, catalog: &Catalog) -> anyhow::Result<
     }
     let (Control::Suspend(args)
     | Control::Resume(args)
-    | Control::Reconcile(args)
     | Control::Test(args)
     | Control::Approve { args, .. }
     | Control::Rollback { args, .. }) = &control;
@@ -104,10 +101,6 @@ async fn ask(control: &Control, handle: &Handle, before: &Resource) -> anyhow::R
             }
             handle.patch(&patch).await?;
             Box::new(|it| it.reason().0 != "Suspended")
-        }
-        Control::Reconcile(_) => {
-            handle.annotate("reconcile", Some(&now)).await?;
-            Box::new(move |it| it.status.last_handled_reconcile.as_ref() == Some(&now))
         }
         Control::Approve { id, .. } => {
             let pending = before.status.pending.clone().filter(|_| before.reason().0 == "AwaitingApproval");

@@ -1,6 +1,6 @@
 //! `parrel history`
 
-use parrel_engine::status::PastRevision;
+use parrel_engine::{Source, status::PastRevision};
 use serde_json::json;
 
 use crate::cli::{
@@ -33,9 +33,10 @@ pub async fn history(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
         ];
         let (version, notes) =
             (tame(it.version.as_deref().unwrap_or("-")), notes.into_iter().flatten().collect::<Vec<_>>());
-        [it.revision.to_string(), it.started.clone(), it.outcome.clone(), version, notes.join(", ")]
+        let commit = it.source_revision.as_deref().and_then(Source::short_commit).unwrap_or("-").into();
+        [it.revision.to_string(), it.started.clone(), it.outcome.clone(), version, commit, notes.join(", ")]
     };
-    let header = ["REVISION", "STARTED", "OUTCOME", "VERSION", "NOTE"].map(String::from);
+    let header = ["REVISION", "STARTED", "OUTCOME", "VERSION", output::COMMIT, "NOTE"].map(String::from);
     Ok(output::print(&match args.output {
         Some(format) => output::value(&json!(status.history), format),
         None => {

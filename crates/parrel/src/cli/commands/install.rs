@@ -1,6 +1,8 @@
 //! `parrel install`
 
-use anyhow::{Context, anyhow, ensure};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
 use parrel_engine::{Cause, Installer, Options, inspect::rollout, install_crds};
 use parrel_manifest::Object;
 
@@ -12,6 +14,8 @@ use crate::cli::{
     installed::{Installed, Share, wait},
 };
 
+const PODS_START_WITHIN: Duration = Duration::from_mins(5);
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
@@ -20,17 +24,17 @@ pub struct Args {
     crds_only: bool,
     /// Return once the objects are stored
     #[arg(long)]
-    no_wait: bool,
-    /// How long to wait for its Pods
-    #[arg(long, default_value = "5m", value_name = "TIME")]
-    timeout: jiff::SignedDuration,
+    pub no_wait: bool,
+    /// How long to wait [default: 5m for the operator's Pods]
+    #[arg(long, value_name = "TIME")]
+    pub timeout: Option<jiff::SignedDuration>,
     #[command(flatten)]
-    description: Description,
+    pub description: Description,
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
 }
 
-pub async fn install(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
+pub async fn install(args: &Args, catalog: &Catalog) -> anyhow::Result<()> {
     let installation = args.description.installation(catalog)?;
     let kinds = installation.kinds();
     let mut objects = installation.objects()?;
@@ -45,6 +49,9 @@ pub async fn install(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
     objects.retain(|object| object.kind() != "CustomResourceDefinition");
 
     installed.check_is_ours().await?;
+    if let Some(owner) = installed.owner().await? {
+        bail!("{owner} manages this installation; change it there");
+    }
     check_share(&installed, &objects).await?;
     let mut options = Options::default();
     (options.name, options.namespace) = (installed.installation.values.name.clone(), namespace.name().into());
@@ -67,7 +74,7 @@ pub async fn install(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
         let deployment = installed.deployment().await?.context("the Deployment has been deleted")?;
         Ok(rollout(&deployment, &installed.list("v1", "Pod").await?))
     };
-    wait(args.timeout.unsigned_abs(), awaited).await?;
+    wait(args.timeout.map_or(PODS_START_WITHIN, jiff::SignedDuration::unsigned_abs), awaited).await?;
     let (values, version) = (&installed.installation.values, &installed.installation.product.version);
     if Cluster::is_simulated(&installed.client).await {
         eprintln!("{} {version} is installed in {}, but {NO_OPERATOR}.", values.name, namespace.name());

@@ -35,12 +35,7 @@ pub fn mirror(mut args: Args, catalog: &Catalog) -> anyhow::Result<()> {
     fs::create_dir_all(&args.directory).with_context(|| args.directory.display().to_string())?;
     settings.fill_mirror = Some(args.directory.clone());
     let mut images = BTreeSet::new();
-    for object in args
-        .input
-        .render(&catalog.kinds(&args.input.settings)?)?
-        .iter()
-        .filter(|it| it["kind"] != "CustomResourceDefinition")
-    {
+    for object in args.input.render(catalog)?.iter().filter(|it| it["kind"] != "CustomResourceDefinition") {
         collect(object, &mut images);
         images.extend(injected_proxy(object));
     }

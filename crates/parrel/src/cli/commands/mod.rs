@@ -1,6 +1,8 @@
 //! One module for each command, and the flags that several share.
 
 pub mod apply;
+#[cfg(feature = "kinds")]
+pub mod bootstrap;
 pub mod bundle;
 pub mod control;
 pub mod diff;
@@ -12,6 +14,7 @@ pub mod install;
 pub mod kustomize;
 pub mod manifests;
 pub mod mirror;
+pub mod reconcile;
 pub mod render;
 pub mod run;
 #[cfg(feature = "sandbox")]
@@ -22,6 +25,7 @@ mod shipping;
 pub mod status;
 pub mod template;
 pub mod test;
+pub mod trace;
 pub mod uninstall;
 
 use std::{
@@ -67,6 +71,18 @@ pub fn kind_names(kinds: &[AnyKind]) -> String {
 
 pub fn kind_of<'a>(kinds: &'a [AnyKind], object: &Object) -> Option<&'a AnyKind> {
     kinds.iter().find(|kind| object.is(kind.api().group(), kind.api().kind()))
+}
+
+/// Whether a resource may take values from it.
+fn holds_values(object: &Object) -> bool {
+    object.is("", "Secret") || object.is("", "ConfigMap")
+}
+
+fn warn_of_skipping(object: &Object) {
+    let (subject, api_version) = (subject_of(object), object.api_version());
+    eprintln!(
+        "warning: {subject} is not of one of Parrel's kinds, and is skipped: its apiVersion is {api_version}"
+    );
 }
 
 pub fn subject_of(object: &Object) -> String {

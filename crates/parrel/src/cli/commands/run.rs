@@ -38,6 +38,9 @@ pub struct Args {
     /// Where to serve the admission webhooks; 0 turns them off
     #[arg(long, default_value = "0", value_name = "ADDRESS")]
     webhook_bind_address: String,
+    /// Where to hear of pushes to git repositories, at /push; 0 turns that off
+    #[arg(long, default_value = "0", value_name = "ADDRESS")]
+    push_bind_address: String,
     /// Where someone else keeps tls.crt and tls.key [default: the operator issues its own]
     #[arg(long, value_name = "DIR")]
     cert_dir: Option<PathBuf>,
@@ -70,6 +73,8 @@ pub async fn run(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
     options.metrics_address = address(args.metrics_bind_address);
     options.secure_metrics = args.metrics_secure;
     options.webhook_address = address(args.webhook_bind_address);
+    options.push_address = address(args.push_bind_address);
+    options.product = catalog.name().into();
     options.certificate_directory = args.cert_dir;
 
     let (config, operator) = (args.connection.config().await?, Operator::new(kinds, options));

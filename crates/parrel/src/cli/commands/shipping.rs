@@ -50,6 +50,9 @@ pub struct Description {
     /// Pull the image with this Secret; may be repeated
     #[arg(long, value_name = "NAME")]
     image_pull_secret: Vec<String>,
+    /// Listen for pushes to git repositories, which the Secret NAME-push authenticates
+    #[arg(long)]
+    push: bool,
     /// Have cert-manager issue the certificate [default: the operator issues its own]
     #[arg(long)]
     cert_manager: bool,
@@ -102,6 +105,7 @@ impl Description {
         let mut installation = self.basics.installation(catalog)?;
         let values = &mut installation.values;
         values.image_pull_secrets.clone_from(&self.image_pull_secret);
+        values.push = self.push;
         values.cert_manager = self.cert_manager;
         values.secure_metrics = self.metrics_secure;
         values.charts_host_path = self.charts_host_path.clone().unwrap_or_default();

@@ -63,7 +63,8 @@ impl<'a> Stage<'a> {
     pub async fn written(&self, scene: &Scene) -> anyhow::Result<String> {
         let writes = self.operator.writes().await?;
         let managed = writes[scene.writes_before..].iter().filter(|write| {
-            write.namespace == "default" && !["events", "myappresources"].contains(&write.resource.as_str())
+            write.namespace == "default"
+                && !["events", "leases", "myappresources"].contains(&write.resource.as_str())
         });
         let names: BTreeSet<_> = managed.map(|write| format!("{}/{}", write.resource, write.name)).collect();
         Ok(if names.is_empty() { "nothing".into() } else { Vec::from_iter(names).join(", ") })

@@ -83,6 +83,18 @@ impl Installed {
         self.get("apps/v1", "Deployment", &self.installation.values.name).await
     }
 
+    /// The resource that declares the installation, if there is one that still does.
+    pub async fn owner(&self) -> anyhow::Result<Option<String>> {
+        let deployment = self.deployment().await?.unwrap_or_default();
+        let owner = deployment["metadata"]["annotations"][parrel_engine::names::OWNER].as_str();
+        let Some(name) = owner.and_then(|it| it.strip_prefix("ClusterAddon ")) else { return Ok(None) };
+        let id = format!("Deployment {}/{}", self.installation.namespace, self.installation.values.name);
+        let addon = self.get("parrel.dev/v1alpha1", "ClusterAddon", name).await?;
+        Ok(owner
+            .filter(|_| addon.is_some_and(|it| !items(&it["status"]["kept"]).contains(&id.into())))
+            .map(Into::into))
+    }
+
     /// Those of one type that have the installation's labels.
     pub async fn list(&self, api_version: &str, kind: &str) -> anyhow::Result<Vec<Value>> {
         let labelled = ListParams::default().labels(&self.installation.selector());

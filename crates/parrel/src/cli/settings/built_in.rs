@@ -11,7 +11,7 @@ use parrel_sdk::sources::{Places, Sources};
 
 use super::{check_directory, variable};
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct BuiltIn {
     /// A server with the layout of Knative's release bucket, used in its place
     #[arg(long, value_name = "URL")]

@@ -10,9 +10,11 @@ use std::{
 
 use anyhow::ensure;
 use parrel_engine::AnyKind;
-use parrel_sdk::sources::Places;
+use parrel_sdk::sources::{Places, Repository, WorkingTree};
 
-#[derive(Default, clap::Args)]
+use super::catalog::Catalog;
+
+#[derive(Clone, Default, clap::Args)]
 pub struct Settings {
     /// A directory in which a source's path is looked for; may be repeated
     #[arg(long, value_name = "DIR")]
@@ -25,9 +27,40 @@ pub struct Settings {
     cache_dir: Option<PathBuf>,
     #[arg(skip)]
     pub fill_mirror: Option<PathBuf>,
+    #[arg(skip)]
+    working_trees: Vec<WorkingTree>,
     #[cfg(feature = "kinds")]
     #[command(flatten)]
     built_in: built_in::BuiltIn,
+}
+
+/// What it takes to see a commit's effect before it is pushed.
+#[derive(clap::Args)]
+pub struct Review {
+    /// Read the git source at URL, or with no URL every git source, from this working tree; may be repeated
+    #[arg(long, value_name = "[URL=]DIR")]
+    local: Vec<String>,
+    /// Go on to the resources that these declare, and to theirs
+    #[arg(short = 'R', long)]
+    pub recursive: bool,
+}
+
+impl Review {
+    pub fn kinds(&self, catalog: &Catalog, settings: &Settings) -> anyhow::Result<Vec<AnyKind>> {
+        let open = |given: &String| {
+            let named = given
+                .rsplit_once('=')
+                .and_then(|(url, directory)| Some((Repository::parse(url)?, directory)));
+            let (repository, directory) =
+                named.map_or((None, given.as_str()), |(it, directory)| (Some(it), directory));
+            check_directory("--local", Path::new(directory))?;
+            Ok(WorkingTree::open(repository, Path::new(directory))?)
+        };
+        catalog.kinds(&Settings {
+            working_trees: self.local.iter().map(open).collect::<anyhow::Result<_>>()?,
+            ..settings.clone()
+        })
+    }
 }
 
 impl Settings {
@@ -38,6 +71,7 @@ impl Settings {
         places.packages.clone_from(&self.packages);
         places.mirror.clone_from(&self.mirror);
         places.fill_mirror.clone_from(&self.fill_mirror);
+        places.working_trees.clone_from(&self.working_trees);
         places.cache = download_cache(self.cache_dir.clone());
         Ok(places)
     }

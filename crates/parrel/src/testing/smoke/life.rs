@@ -77,7 +77,12 @@ impl Life {
         namespace: &str,
         patience: Duration,
     ) -> anyhow::Result<Self> {
-        let cluster = Cluster::new(ground.admin.clone(), namespace.into(), ground.options.namespace.clone())?;
+        let cluster = Cluster::new(
+            ground.admin.clone(),
+            namespace.into(),
+            &ground.options.name,
+            ground.options.namespace.clone(),
+        )?;
         Ok(Self { ground, kinds, cluster, patience, operator: None, made: Vec::new() })
     }
 

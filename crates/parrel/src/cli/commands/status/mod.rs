@@ -1,6 +1,8 @@
 //! `parrel status`
 
-use std::{collections::BTreeMap, future::ready, io};
+mod tree;
+
+use std::{collections::BTreeMap, future::ready};
 
 use anyhow::ensure;
 use futures::{
@@ -21,10 +23,9 @@ use serde_json::json;
 use super::find_kind;
 use crate::cli::{
     catalog::Catalog,
-    cluster::{Cluster, Operand, Place, Resource, explain},
+    cluster::{Operand, Place, Resource, explain},
     output::{self, Format},
-    progress,
-    style::{Colour, Painter, tame},
+    style::tame,
 };
 
 const SHORTEST_MESSAGE_IN_TABLE: usize = 16;
@@ -47,7 +48,7 @@ pub struct Args {
     /// Look in every namespace
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
-    /// Show each resource's objects, and their health
+    /// Show each resource's objects and their health, down through the resources among them
     #[arg(long)]
     tree: bool,
     /// Print the resources themselves, or with --tree their objects
@@ -101,7 +102,7 @@ pub async fn status(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
             eprintln!("There are no resources{place}.");
             String::new()
         }
-        (format, _) if args.tree => tree(&cluster, &resources, format).await?,
+        (format, _) if args.tree => tree::show(&cluster, &all, &resources, format).await?,
         (Some(format), [_]) if name.is_some() => output::value(&whole[0], format),
         (Some(format), _) => output::value(&output::list(&whole), format),
         (None, [found]) if name.is_some() => in_full(found),
@@ -135,9 +136,9 @@ async fn watch(
         output::print(&table(rows.values().cloned()))?;
     }
     while let Some((found, is_gone)) = changes.next().await {
-        let [namespace, name, state, revision, message] = row(&found);
+        let [namespace, name, state, revision, commit, message] = row(&found);
         let (state, message) = if is_gone { ("Deleted".into(), String::new()) } else { (state, message) };
-        let row = [namespace, name, state, revision, message];
+        let row = [namespace, name, state, revision, commit, message];
         match format {
             Some(format @ Format::Yaml) => {
                 output::print(&format!("---\n{}", output::value(&found.1.body, format)))?;
@@ -158,32 +159,22 @@ fn title((kind, resource): &Found) -> String {
     format!("{} {namespace}{}", kind.api().kind(), resource.name())
 }
 
-async fn tree(cluster: &Cluster, resources: &[Found<'_>], format: Option<Format>) -> anyhow::Result<String> {
-    let (painter, mut lines, mut data) = (Painter::of(&io::stdout()), Vec::new(), Vec::new());
-    for found @ (kind, resource) in resources {
-        let handle = cluster.handle(kind, resource.namespace(), resource.name());
-        let objects = progress::objects(cluster, &handle, resource).await?;
-        let (state, message) =
-            (painter.paint(progress::colour_of(resource), &resource.state()), resource.reason().1);
-        lines.push(format!("{} {state}: {message}\n", painter.paint(Colour::Bold, &title(found))));
-        for (index, object) in objects.iter().enumerate() {
-            let branch = painter.paint(Colour::Faint, if index + 1 == objects.len() { "└─" } else { "├─" });
-            lines.push(format!("{branch} {}\n", progress::describe(object, painter)));
-        }
-        data.push(json!({"resource": title(found), "state": resource.state(), "message": message, "objects": objects}));
-    }
-    Ok(format.map_or_else(|| lines.concat(), |format| output::value(&data.into(), format)))
-}
-
-fn row((kind, resource): &Found) -> [String; 5] {
+fn row((kind, resource): &Found) -> [String; 6] {
     let message = shorten(&resource.reason().1, LONGEST_MESSAGE_IN_TABLE);
     let name = format!("{}/{}", kind.api().kind().to_lowercase(), resource.name());
     let revision = resource.status.revision.map_or("-".into(), |revision| revision.to_string());
-    [resource.namespace().unwrap_or("-").into(), name, resource.state(), revision, message]
+    [
+        resource.namespace().unwrap_or("-").into(),
+        name,
+        resource.state(),
+        revision,
+        resource.commit().unwrap_or("-").into(),
+        message,
+    ]
 }
 
-fn table(rows: impl Iterator<Item = [String; 5]>) -> String {
-    let header = ["NAMESPACE", "NAME", "STATE", "REVISION", "MESSAGE"].map(String::from);
+fn table(rows: impl Iterator<Item = [String; 6]>) -> String {
+    let header = ["NAMESPACE", "NAME", "STATE", "REVISION", output::COMMIT, "MESSAGE"].map(String::from);
     let table = output::table(&[header].into_iter().chain(rows).collect::<Vec<_>>());
     // In a terminal, a row that wraps hides the columns.
     let start_of_messages = table.find("MESSAGE").unwrap_or_default();
@@ -216,6 +207,10 @@ fn in_full(found @ (_, resource): &Found) -> String {
         ("State:", Some(resource.state())),
         ("Message:", Some(resource.reason().1)),
         ("Version:", version.as_deref().map(tame)),
+        ("Source:", status.source.as_deref().map(tame)),
+        ("At:", status.source_revision.as_deref().filter(|it| Some(*it) != version.as_deref()).map(tame)),
+        ("Attempted:", status.attempted_source_revision.as_deref().map(tame)),
+        ("Parent:", resource.parent().filter(|it| *it != title(found)).map(tame)),
         ("Revision:", status.revision.map(|revision| revision.to_string())),
         ("Objects:", status.objects.map(|objects| objects.to_string())),
         ("Pending:", status.pending.as_ref().map(|pending| pending.id.clone())),

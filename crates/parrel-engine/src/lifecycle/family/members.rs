@@ -1,0 +1,166 @@
+//! Who is related to whom, and how far each has come.
+
+use std::collections::HashMap;
+
+use parrel_manifest::ObjectId;
+
+use super::intent::{Intent, Key, key};
+use crate::{Source, digest::Digest, owner::Owner};
+
+/// Labels can be edited into a cycle.
+const DEEPEST: usize = 16;
+
+#[derive(Default)]
+pub struct Members(pub HashMap<Owner, Member>);
+
+pub struct Member {
+    pub id: ObjectId,
+    pub is_tenants: bool,
+    pub seen: Seen,
+    pub stance: Stance,
+    /// Of its last plan that could be made.
+    pub intent: Option<Intent>,
+    /// The commit at which it came to be [in doubt](Outlook::is_in_doubt).
+    pub doubted_at: Option<String>,
+    /// When it last finished writing its children, by the family's clock.
+    pub written_at: u64,
+    pub successor: Option<Owner>,
+}
+
+/// What the watch shows of a resource.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Seen {
+    pub parent: Option<Owner>,
+    pub content: Option<Digest>,
+    pub spec: Digest,
+    pub inputs: Digest,
+    pub is_deleting: bool,
+}
+
+/// What its last pass found.
+#[derive(Clone, Default, PartialEq)]
+pub struct Stance {
+    /// The inputs that it is about.
+    pub inputs: Option<Digest>,
+    pub source: Option<Source>,
+    /// It will go on to each new revision of that source.
+    pub follows: bool,
+    pub outlook: Outlook,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Outlook {
+    #[default]
+    Settled,
+    /// It is writing its children, or what they take values from.
+    Writing,
+    /// It has a child, or will have, of which nobody knows yet what it wants.
+    AwaitsChildren,
+    /// Its plan cannot be made.
+    Unplanned,
+}
+
+impl Outlook {
+    /// Whether it may turn out to want any object, at a time that cannot be foreseen.
+    pub fn is_in_doubt(self) -> bool {
+        matches!(self, Self::AwaitsChildren | Self::Unplanned)
+    }
+}
+
+impl Member {
+    pub fn wants(&self, object: Key) -> bool {
+        self.intent.as_ref().is_some_and(|intent| intent.has(object))
+    }
+
+    /// Whether it is about to learn what it wants, at the commit at which `other` is.
+    pub fn is_undecided_for(&self, other: &Self) -> bool {
+        let (own, others) = (&self.stance, &other.stance);
+        let sources =
+            own.source.as_ref().zip(others.source.as_ref()).filter(|_| own.follows && others.follows);
+        !self.seen.is_deleting
+            && (own.inputs != Some(self.seen.inputs)
+                || own.outlook == Outlook::Writing
+                || sources.is_some_and(|(own, others)| own.is_out_of_step_with(others)))
+    }
+
+    /// Whether it declares `child` otherwise than that is.
+    pub fn has_change_for(&self, owner: Owner, child: &Self) -> bool {
+        let declared = self.intent.iter().flat_map(|it| &it.children).find(|(known, _)| *known == owner);
+        !self.seen.is_deleting && declared.is_some_and(|(_, content)| Some(*content) != child.seen.content)
+    }
+}
+
+impl Members {
+    /// The resource itself, its parent, and so on.
+    pub fn line(&self, owner: Owner) -> impl Iterator<Item = (Owner, &Member)> {
+        let find = |owner: Owner| Some((owner, self.0.get(&owner)?));
+        std::iter::successors(find(owner), move |(_, member)| find(member.seen.parent?)).take(DEEPEST)
+    }
+
+    fn root(&self, owner: Owner) -> Option<Owner> {
+        self.line(owner).last().map(|(root, _)| root)
+    }
+
+    /// Whether the two are in one tree or have one source, so that one commit can change both.
+    pub fn are_kin(&self, one: Owner, other: Owner) -> bool {
+        let source = |owner| self.0.get(&owner)?.stance.source.as_ref();
+        one != other
+            && (self.root(one).is_some_and(|root| Some(root) == self.root(other))
+                || source(one).zip(source(other)).is_some_and(|(one, other)| one.is_shared_with(other)))
+    }
+
+    /// The kin whose wishes count for the resource. A tenant's count only in its own namespace, or it could keep
+    /// anything from being pruned.
+    pub fn kin(&self, owner: Owner) -> impl Iterator<Item = (Owner, &Member)> {
+        let has_any = |own: &&Member| {
+            own.seen.parent.is_some()
+                || own.stance.source.as_ref().is_some_and(|it| it.id.is_some())
+                || own.intent.as_ref().is_some_and(|it| !it.children.is_empty() || !it.dropped.is_empty())
+        };
+        self.0.get(&owner).filter(has_any).into_iter().flat_map(move |own| {
+            let near = self.0.iter().filter(|(_, it)| !it.is_tenants || it.id.namespace == own.id.namespace);
+            near.map(|(other, it)| (*other, it)).filter(move |(other, _)| self.are_kin(owner, *other))
+        })
+    }
+
+    /// The kin that wants one of the resource's objects.
+    pub fn heir(&self, owner: Owner, object: Key) -> Option<(Owner, &Member)> {
+        self.heir_within(owner, object, DEEPEST)
+    }
+
+    fn heir_within(&self, owner: Owner, object: Key, depth: usize) -> Option<(Owner, &Member)> {
+        self.kin(owner).find(|(other, it)| it.wants(object) && !self.is_dropped_within(*other, depth))
+    }
+
+    /// Whether the resource is being deleted, or will be since no parent wants it any more.
+    pub fn is_dropped(&self, owner: Owner) -> bool {
+        self.is_dropped_within(owner, DEEPEST)
+    }
+
+    fn is_dropped_within(&self, owner: Owner, depth: usize) -> bool {
+        let (Some(member), Some(depth)) = (self.0.get(&owner), depth.checked_sub(1)) else { return false };
+        let lets_go = |parent: Owner| {
+            let intent = self.0.get(&parent).and_then(|it| it.intent.as_ref());
+            intent.is_some_and(|it| it.dropped.contains(&owner)) || self.is_dropped_within(parent, depth)
+        };
+        member.seen.is_deleting
+            || (member.seen.parent.is_some_and(lets_go)
+                && self.heir_within(owner, key(&member.id), depth / 2).is_none())
+    }
+
+    /// The commit that the resource's part of the tree is at.
+    pub fn commit(&self, owner: Owner) -> Option<String> {
+        let mut sources = self.line(owner).filter_map(|(_, member)| member.stance.source.as_ref());
+        sources.find(|source| source.id.is_some()).map(|source| source.revision.clone())
+    }
+
+    /// The ancestor that is about to change the resource, or what it is planned from. One that finished doing so after
+    /// `since` counts too.
+    pub fn busy_ancestor(&self, owner: Owner, since: u64) -> Option<(Owner, &Member)> {
+        let (own, links) = (self.0.get(&owner)?, self.line(owner).zip(self.line(owner).skip(1)));
+        let mut busy = links.filter(|((child, member), (_, parent))| {
+            parent.is_undecided_for(own) || parent.has_change_for(*child, member) || parent.written_at > since
+        });
+        busy.next().map(|(_, parent)| parent)
+    }
+}

@@ -1,0 +1,98 @@
+//! What a git host's webhook proves, and which repository it names.
+
+use http::HeaderMap;
+use ring::hmac;
+use serde_json::Value;
+
+/// GitHub's and Gitea's, Gitea's own, and anyone's.
+const SIGNATURES: [&str; 3] = ["x-hub-signature-256", "x-gitea-signature", "x-signature"];
+/// In the payloads of GitHub and Gitea, of GitLab, and of anyone.
+const URLS: [&str; 7] = [
+    "/repository/clone_url",
+    "/repository/ssh_url",
+    "/project/git_http_url",
+    "/project/git_ssh_url",
+    "/repository/git_http_url",
+    "/repository/git_ssh_url",
+    "/url",
+];
+const LONGEST_URL: usize = 1024;
+
+/// Every comparison takes the same time wherever it differs.
+pub fn is_authentic(headers: &HeaderMap, body: &[u8], token: &[u8]) -> bool {
+    let header = |name: &str| headers.get(name)?.to_str().ok();
+    let is_signed = |signature: &str| {
+        let (algorithm, digits) = match signature.split_once('=').unwrap_or(("sha256", signature)) {
+            ("sha256", digits) => (hmac::HMAC_SHA256, digits),
+            ("sha512", digits) => (hmac::HMAC_SHA512, digits),
+            _ => return false,
+        };
+        let tag = base16ct::mixed::decode_vec(digits);
+        tag.is_ok_and(|tag| hmac::verify(&hmac::Key::new(algorithm, token), body, &tag).is_ok())
+    };
+    let is_token = |shown: &str| {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, token);
+        hmac::verify(&key, shown.as_bytes(), hmac::sign(&key, token).as_ref()).is_ok()
+    };
+    !token.is_empty()
+        && (SIGNATURES.into_iter().filter_map(header).any(is_signed)
+            || header("x-gitlab-token").is_some_and(is_token))
+}
+
+/// The repository's addresses. A body that names none stands for every repository.
+pub fn urls(body: &[u8]) -> Vec<String> {
+    // GitHub sends a form unless it is told to send JSON.
+    let in_form = || form_urlencoded::parse(body).find(|(name, _)| name == "payload");
+    let payload: Value = serde_json::from_slice(body)
+        .ok()
+        .or_else(|| serde_json::from_str(&in_form()?.1).ok())
+        .unwrap_or_default();
+    let named = URLS.iter().filter_map(|pointer| payload.pointer(pointer)?.as_str());
+    named.filter(|url| url.len() <= LONGEST_URL).map(String::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The example in GitHub's "Validating webhook deliveries".
+    const TOKEN: &str = "It's a Secret to Everybody";
+    const DIGITS: &str = "757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
+
+    #[test]
+    fn each_hosts_proof_is_taken_and_nothing_else() {
+        let signed = format!("sha256={DIGITS}");
+        for (name, value, is_taken) in [
+            ("x-hub-signature-256", &*signed, true),
+            ("x-gitea-signature", DIGITS, true),
+            ("x-signature", &signed, true),
+            ("x-gitlab-token", TOKEN, true),
+            ("x-gitlab-token", "It's a Secret", false),
+            ("x-signature", &signed[..21], false),
+            ("x-signature", "sha256=", false),
+            ("x-signature", &signed.replace("sha256", "md5"), false),
+            ("authorization", TOKEN, false),
+        ] {
+            let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+            assert_eq!(
+                is_authentic(&headers, b"Hello, World!", TOKEN.as_bytes()),
+                is_taken,
+                "{name}: {value}"
+            );
+            assert!(!is_authentic(&headers, b"Hello, World!", b""));
+        }
+    }
+
+    #[test]
+    fn the_repository_is_found_in_each_hosts_payload() {
+        for (body, expected) in [
+            (r#"{"repository": {"clone_url": "a", "ssh_url": "b", "url": "api"}}"#, &["a", "b"][..]),
+            ("payload=%7B%22repository%22%3A%7B%22clone_url%22%3A%22a%22%7D%7D", &["a"]),
+            (r#"{"project": {"git_http_url": "a", "git_ssh_url": "b"}}"#, &["a", "b"]),
+            (r#"{"url": "a"}"#, &["a"]),
+            ("", &[]),
+        ] {
+            assert_eq!(urls(body.as_bytes()), expected);
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What is done to each object of any source, after its patches: decryption, substitution and common metadata.
+
+use std::rc::Rc;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use parrel_engine::{Context, Problem, Redactor, names};
+use parrel_manifest::Object;
+use serde_json::{Value, json};
+
+use super::{
+    Job,
+    sops::{self, Keys},
+    spec::CommonMetadata,
+    substitution::Substitution,
+};
+
+const FLUX: &str = "kustomize.toolkit.fluxcd.io/";
+
+pub struct Finishing<'a> {
+    pub keys: Rc<Keys>,
+    pub substitution: Option<Substitution>,
+    metadata: Option<&'a CommonMetadata>,
+}
+
+/// Whether a label or an annotation turns a step off, under Parrel's name for it or under Flux's.
+fn is_disabled(object: &Value, step: &str) -> bool {
+    let keys = [step.to_owned(), step.replace(names::PREFIX, FLUX)];
+    let marks = ["labels", "annotations"].map(|map| &object["metadata"][map]);
+    marks.iter().any(|marks| {
+        keys.iter().any(|key| marks[key].as_str().is_some_and(|it| it.eq_ignore_ascii_case("disabled")))
+    })
+}
+
+/// A `SopsSecret` is for a controller that decrypts it in the cluster.
+pub fn stays_encrypted(object: &Value) -> bool {
+    object["kind"] == "SopsSecret" || is_disabled(object, names::DECRYPT)
+}
+
+pub fn undecrypted(subject: &str, cause: &str) -> Problem {
+    Problem::new("DecryptionFailed", format!("{subject}: {cause}"))
+}
+
+impl<'a> Finishing<'a> {
+    pub fn of(job: &Job<'a>, context: &Context) -> Result<Self, Problem> {
+        let (keys, metadata) = (Rc::new(Keys::of(job, context)?), job.spec.common_metadata.as_ref());
+        Ok(Self { keys, substitution: Substitution::of(job, context)?, metadata })
+    }
+
+    /// A file's bytes, decrypted if they need it.
+    pub fn open(&self, name: &str, bytes: Vec<u8>) -> Result<Vec<u8>, Problem> {
+        Ok(self.keys.open_file(name, &bytes).map_err(|cause| undecrypted(name, &cause))?.unwrap_or(bytes))
+    }
+
+    /// What came from Secrets or was decrypted, so far.
+    pub fn secrets(&self) -> Value {
+        json!([self.keys.revealed(), self.substitution.as_ref().map(Substitution::secrets)])
+    }
+
+    pub fn redact(&self, problem: Problem) -> Problem {
+        let mut redactor = Redactor::default();
+        redactor.add_words(&self.secrets());
+        problem.reworded(|message| redactor.redact(message))
+    }
+
+    /// A chart's objects are full of scripts, so for a chart it is the values that are substituted.
+    pub fn finish(&self, object: &mut Object, is_of_chart: bool) -> Result<(), Problem> {
+        let subject = object
+            .origin()
+            .map_or_else(|| object.id().to_string(), |origin| format!("{origin}: {}", object.id()));
+        if !stays_encrypted(object.outline()) {
+            self.decrypt(object).map_err(|cause| undecrypted(&subject, &cause))?;
+        }
+        if let Some(substitution) = self
+            .substitution
+            .as_ref()
+            .filter(|_| !is_of_chart && !is_disabled(object.outline(), names::SUBSTITUTE))
+        {
+            let failed = |cause: String| Problem::new("SubstitutionFailed", format!("{subject}: {cause}"));
+            if let Some(body) = substitution.apply(object.body()).map_err(failed)? {
+                let substituted = Object::new(body).map_err(|error| failed(error.to_string()))?;
+                *object = object.origin().cloned().into_iter().fold(substituted, Object::with_origin);
+            }
+        }
+        if let Some(CommonMetadata { labels, annotations }) = self.metadata {
+            labels.iter().for_each(|(key, value)| object.set_label(key, value));
+            annotations.iter().for_each(|(key, value)| object.set_annotation(key, value));
+        }
+        Ok(())
+    }
+
+    /// For what was not decrypted as a file: an object of a remote base or a template, and a Secret's value.
+    fn decrypt(&self, object: &mut Object) -> Result<(), String> {
+        if sops::is_encrypted(object.outline()) {
+            self.keys.open(object.body_mut())?;
+        }
+        for (map, is_encoded) in [("data", true), ("stringData", false)]
+            .into_iter()
+            .filter(|_| object.is("", "Secret"))
+            .collect::<Vec<_>>()
+        {
+            for (key, text) in object.body()[map].as_object().cloned().unwrap_or_default() {
+                let text = text.as_str().unwrap_or_default();
+                let bytes = STANDARD.decode(text).ok().filter(|_| is_encoded).unwrap_or_else(|| text.into());
+                if sops::is_encrypted_value(&bytes) {
+                    let lack = if self.keys.are_given() {
+                        "the file's own key is not with it"
+                    } else {
+                        "there is no spec.decryption"
+                    };
+                    return Err(format!("{map}.{key} is encrypted with SOPS, and {lack}"));
+                } else if let Some(plain) =
+                    self.keys.open_file(&key, &bytes).map_err(|cause| format!("{map}.{key}: {cause}"))?
+                {
+                    let plain = if is_encoded {
+                        STANDARD.encode(plain)
+                    } else {
+                        String::from_utf8_lossy(&plain).into()
+                    };
+                    object.set(&[map, &key], plain.into());
+                }
+            }
+        }
+        Ok(())
+    }
+}

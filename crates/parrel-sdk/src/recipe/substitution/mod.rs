@@ -1,0 +1,91 @@
+//! `substitute` and `substituteFrom`. As in Flux, they work on an object's YAML, which is then read again, so
+//! `replicas: ${COUNT}` becomes a number.
+
+mod grammar;
+
+use std::{cell::RefCell, collections::BTreeMap};
+
+use parrel_engine::{Context, Problem};
+use parrel_manifest::yaml;
+use serde_json::Value;
+
+use super::{Job, references, spec::Holder};
+
+pub struct Substitution {
+    /// Each with whether it is from a Secret.
+    variables: BTreeMap<String, (String, bool)>,
+    /// What has become of those that are.
+    secrets: RefCell<Vec<Value>>,
+}
+
+impl grammar::Variables for Substitution {
+    fn get(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(|(value, _)| value.as_str())
+    }
+
+    fn used(&self, name: &str, result: &str) {
+        let (mut secrets, result) = (self.secrets.borrow_mut(), Value::from(result));
+        if self.variables.get(name).is_some_and(|(_, is_secret)| *is_secret) && !secrets.contains(&result) {
+            // YAML may take off its quotes, or find several values in it.
+            secrets.extend(
+                result.as_str().and_then(|text| yaml::from_str(text).ok()).filter(|it| *it != result),
+            );
+            secrets.push(result);
+        }
+    }
+}
+
+pub fn check_name(field: &str, name: &str) -> Result<(), Problem> {
+    let is_valid = name.starts_with(|it: char| !it.is_ascii_digit())
+        && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    let cause = format!(
+        "{name:?} cannot be a variable; a name has letters, digits and _, and does not start with a digit"
+    );
+    if is_valid { Ok(()) } else { Err(Problem::invalid(field, cause)) }
+}
+
+impl Substitution {
+    /// Nothing if the recipe asks for none.
+    pub fn of(job: &Job, context: &Context) -> Result<Option<Self>, Problem> {
+        let mut variables = BTreeMap::new();
+        // A value of several lines would break the YAML around it.
+        let mut set = |name: &str, value: &str, is_secret| {
+            variables.insert(name.to_owned(), (value.replace(['\r', '\n'], ""), is_secret))
+        };
+        for (index, from) in job.spec.substitute_from.iter().enumerate() {
+            let (field, namespace) = (format!("spec.substituteFrom[{index}]"), from.namespace.as_ref());
+            let data = if from.optional {
+                references::read(job, &field, from.kind, &from.name, namespace, context)?.unwrap_or_default()
+            } else {
+                references::need(job, &field, from.kind, &from.name, namespace, context)?
+            };
+            for (name, value) in &data {
+                check_name(&field, name)?;
+                set(name, &String::from_utf8_lossy(value), from.kind == Holder::Secret);
+            }
+        }
+        for (name, value) in job.spec.substitute.iter().flatten() {
+            set(name, value, false);
+        }
+        let is_asked = job.spec.substitute.is_some() || !job.spec.substitute_from.is_empty();
+        Ok(is_asked.then(|| Self { variables, secrets: RefCell::default() }))
+    }
+
+    /// Nothing if the value has no `$` to act on. The error never quotes a value.
+    pub fn apply(&self, value: &Value) -> Result<Option<Value>, String> {
+        let json = value.to_string();
+        if !json.contains("${") && !json.contains("$$") {
+            return Ok(None);
+        }
+        let text = grammar::expand(&yaml::to_string(value), self)?;
+        let broken = |_| {
+            "it is no longer YAML once its variables are substituted; a value may need quotes of its own"
+                .to_owned()
+        };
+        yaml::from_str(&text).map(Some).map_err(broken)
+    }
+
+    pub fn secrets(&self) -> Value {
+        self.secrets.borrow().clone().into()
+    }
+}

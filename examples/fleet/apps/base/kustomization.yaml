@@ -1,0 +1,2 @@
+resources:
+  - podinfo.yaml

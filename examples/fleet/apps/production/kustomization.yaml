@@ -1,0 +1,6 @@
+resources:
+  - ../base
+patches:
+  - target: {kind: ClusterAddon, name: podinfo}
+    patch: |
+      - {op: add, path: /spec/values/replicaCount, value: 3}
