@@ -21,10 +21,15 @@ export PARREL_TEST_KUSTOMIZE ?= $(CACHE)/kustomize-5.8.1/bin/kustomize
 export PARREL_TEST_COREDNS ?= $(CACHE)/coredns-1.8.4/bin/coredns
 export PARREL_TEST_COSIGN ?= $(CACHE)/cosign-3.0.4/bin/cosign
 export PARREL_TEST_SKOPEO ?= $(CACHE)/skopeo-1.22.0/bin/skopeo
+export PARREL_TEST_FLUX ?= $(CACHE)/flux-2.8.8/bin/flux
+export PARREL_TEST_SOPS ?= $(CACHE)/go-sops-3.13.1/bin/sops
+export PARREL_TEST_AGE ?= $(CACHE)/age-1.3.1/bin/age-keygen
+export PARREL_TEST_SSHD ?= $(CACHE)/openssh-10.5p1/bin/sshd
 # `make test` unpacks Debian's registry and promtool here. Those on the PATH do as well.
 export PARREL_TEST_PROMTOOL ?= $(or $(shell command -v promtool),$(CACHE)/prometheus/usr/bin/promtool)
 export PARREL_TEST_REGISTRY ?= $(CACHE)/docker-registry/usr/bin/docker-registry
 JUDGES := $(PARREL_TEST_HELM) $(PARREL_TEST_KUSTOMIZE) $(PARREL_TEST_COREDNS) $(PARREL_TEST_COSIGN) $(PARREL_TEST_SKOPEO)
+JUDGES += $(PARREL_TEST_FLUX) $(PARREL_TEST_SOPS) $(PARREL_TEST_AGE) $(PARREL_TEST_SSHD)
 ACTIONLINT ?= $(CACHE)/actionlint-1.7.12/bin/actionlint
 export PARREL_TEST_TILT ?= $(CACHE)/tilt-0.36.3/bin/tilt
 CONDA := $(firstword $(foreach program,micromamba mamba conda,$(shell command -v $(program))))
@@ -121,6 +126,10 @@ $(PARREL_TEST_KUSTOMIZE): PACKAGE := kustomize=5.8.1
 $(PARREL_TEST_COREDNS): PACKAGE := coredns=1.8.4
 $(PARREL_TEST_COSIGN): PACKAGE := cosign=3.0.4
 $(PARREL_TEST_SKOPEO): PACKAGE := skopeo=1.22.0
+$(PARREL_TEST_FLUX): PACKAGE := flux=2.8.8
+$(PARREL_TEST_SOPS): PACKAGE := go-sops=3.13.1
+$(PARREL_TEST_AGE): PACKAGE := age=1.3.1
+$(PARREL_TEST_SSHD): PACKAGE := openssh=10.5p1
 $(ACTIONLINT): PACKAGE := actionlint=1.7.12
 $(PARREL_TEST_TILT): PACKAGE := tilt=0.36.3
 $(JUDGES) $(ACTIONLINT) $(PARREL_TEST_TILT):

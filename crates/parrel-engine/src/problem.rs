@@ -48,6 +48,8 @@ pub enum Cause {
     HookRunning,
     /// The plan needs more memory than it may take beside others. Status never shows this.
     AwaitsTurn,
+    /// The plan has no object.
+    EmptyPlan,
     /// A resource that this one depends on is not ready.
     DependencyNotReady,
     /// The resource's parent is about to change it.
@@ -74,6 +76,7 @@ impl Cause {
             Self::TimedOut => "TimedOut",
             Self::HookRunning => "HookRunning",
             Self::AwaitsTurn => "AwaitsTurn",
+            Self::EmptyPlan => "EmptyPlan",
             Self::DependencyNotReady => "DependencyNotReady",
             Self::ParentNotReady => "ParentNotReady",
             Self::Dropped => "Dropped",

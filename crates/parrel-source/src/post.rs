@@ -1,11 +1,18 @@
 //! A message to someone's server, under the same guard and limits as a download.
 
+use std::io;
+
 use reqwest::{
-    Url,
+    StatusCode, Url,
     header::{HeaderName, HeaderValue},
 };
 
-use crate::{Address, Error, Fault, address::is_loopback, http::Request, session::Session};
+use crate::{
+    Address, Error, Fault,
+    address::is_loopback,
+    http::{Failure, Reply, Request},
+    session::Session,
+};
 
 const LARGEST_ANSWER: u64 = 1 << 20;
 
@@ -38,7 +45,7 @@ impl Post {
         let address = Address { url, sha256: None, is_release: false, is_plain };
         let mut request =
             Request::get(address, LARGEST_ANSWER).posting("application/json", self.body.clone().into());
-        request.takes_any_success = true;
+        (request.takes_any_success, request.tolerated) = (true, Some(StatusCode::CONFLICT));
         request.authorization =
             self.token.clone().map(|it| crate::login::Login::Bearer(it).header()).transpose()?.flatten();
         for (name, value) in &self.headers {
@@ -46,7 +53,7 @@ impl Post {
                 HeaderValue::try_from(value).map_err(|_| invalid("a header holds a control character"))?;
             request.headers.insert(HeaderName::from_static(name), value);
         }
-        session.http.send(&request, |_| Ok(())).map_err(|error| {
+        session.http.send(&request, judge).map_err(|error| {
             let message = error.to_string();
             Error::new(
                 error.fault(),
@@ -54,5 +61,22 @@ impl Post {
                 message.strip_prefix(&format!("{}: ", request.address)).unwrap_or("it failed"),
             )
         })
+    }
+}
+
+/// Slack's API refuses with status 200, and GitLab answers 409 while it is busy with another status of the commit.
+fn judge(reply: &mut Reply) -> io::Result<()> {
+    let answer: serde_json::Value =
+        serde_json::from_slice(&reply.bytes().unwrap_or_default()).unwrap_or_default();
+    // Any other text may repeat a credential.
+    let code = answer["error"]
+        .as_str()
+        .filter(|it| it.len() <= 40 && it.bytes().all(|it| it.is_ascii_lowercase() || it == b'_'));
+    match reply.status {
+        StatusCode::CONFLICT => Err(Failure::passing("the server answered 409 Conflict").into()),
+        _ if answer["ok"] == false => {
+            Err(Failure::refused(format!("the server says {}", code.unwrap_or("no"))).into())
+        }
+        _ => Ok(()),
     }
 }

@@ -36,6 +36,8 @@ struct Node {
 struct Round<'a> {
     inspector: &'a Inspector,
     kinds: &'a [AnyKind],
+    /// They are the first nodes.
+    roots: Vec<Value>,
     nodes: Vec<Node>,
     /// What plans may read of each other's objects.
     given: Vec<Object>,
@@ -50,14 +52,21 @@ pub async fn preview(
     given: &[Object],
     reach: Reach,
 ) -> Result<Vec<Preview>, Problem> {
-    let mut round = Round { inspector, kinds, nodes: Vec::new(), given: given.into(), is_stale: true };
+    let mut round = Round {
+        inspector,
+        kinds,
+        roots: resources.into(),
+        nodes: Vec::new(),
+        given: given.into(),
+        is_stale: true,
+    };
     for _ in 0..MOST_ROUNDS {
         if !std::mem::take(&mut round.is_stale) {
             break;
         }
         round.nodes.clear();
-        for resource in resources {
-            round.add(resource, None, true).await?;
+        for resource in round.roots.clone() {
+            round.add(&resource, None, true).await?;
         }
         if reach == Reach::Tree {
             round.descend().await?;
@@ -77,6 +86,7 @@ impl Round<'_> {
 
     async fn add(&mut self, resource: &Value, parent: Option<usize>, is_wanted: bool) -> Result<(), Problem> {
         let id = Object::new(resource.clone())?.id();
+        // The kinds of other operators, and those that resources define, cannot be planned from here.
         let Some(kind) = self.kind_of(&id) else { return Ok(()) };
         let mut reader = self.inspector.reader(kind, resource).await?;
         let plan = match reader.prepare().await {
@@ -114,6 +124,14 @@ impl Round<'_> {
             for (id, child) in children {
                 if !self.has(&id) {
                     self.add(&child, Some(index), true).await?;
+                } else if let Some(root) =
+                    self.roots.get_mut(index).filter(|_| *self.nodes[index].reader.id() == id)
+                {
+                    // A root that changes its own spec is then planned from the new one.
+                    let content = |it: &Value| it["metadata"]["annotations"][names::CONTENT].clone();
+                    if content(root) != content(&child) {
+                        (*root, self.is_stale) = (child, true);
+                    }
                 }
             }
             index += 1;
@@ -123,7 +141,7 @@ impl Round<'_> {
         self.given.retain(|object| seen.insert(object.id()));
         self.given.reverse();
         let knew = |object: &Object| known.iter().any(|it| it.id() == object.id());
-        self.is_stale = self.add_dropped().await? || !self.given.iter().all(knew);
+        self.is_stale |= self.add_dropped().await? || !self.given.iter().all(knew);
         Ok(())
     }
 

@@ -70,6 +70,10 @@ impl Journal {
                 earlier.remove(&target.id).unwrap_or_else(|| Entry::new(target.clone(), Role::Wanted));
             // A stored plan may be older than our knowledge that this Secret opens a volume.
             target.keep |= is_rollback && before.target.keep && target.id.is("", "Secret");
+            // It may also be older than the marks of a child and of what is vital.
+            target.is_child |= is_rollback && before.target.is_child;
+            target.is_vital |= is_rollback && before.target.is_vital;
+            target.keep |= target.is_vital;
             let is_same = before.target.content == target.content
                 || (target.work.is_some() && before.target.work == target.work);
             // Each Job of a revision that we go back to ran when that revision became healthy.
@@ -294,7 +298,7 @@ impl Journal {
     /// Has the leftovers wait for these resources too.
     pub fn defer_leftovers(&mut self, awaited: &[Owner]) {
         let leftovers = self.record.inventory.iter_mut().filter(|entry| entry.role == Role::Leftover);
-        let has_changed = leftovers.fold(false, |has_changed, entry| entry.wait_for(awaited) || has_changed);
+        let has_changed = leftovers.map(|entry| entry.wait_for(awaited)).max() == Some(true);
         self.changed_if(has_changed);
     }
 

@@ -46,7 +46,7 @@ impl Journal {
             started: Timestamp::now(),
             outcome: Outcome::Pending,
             restores,
-            source_revision: staged.about.source().map(|it| it.revision.into()),
+            made_at: staged.about.source().map(|it| it.revision.into()),
             about: staged.about.clone(),
         });
         let oldest = record.revisions[record.revisions.len().saturating_sub(REVISIONS_KEPT)].number;

@@ -315,7 +315,7 @@ fn past(revision: &Revision) -> PastRevision {
             Outcome::Failed(cause) => cause.reason().into(),
         },
         version: revision.about.version.clone(),
-        source_revision: (revision.source_revision.as_deref().map(Into::into))
+        source_revision: (revision.made_at.as_deref().map(Into::into))
             .or_else(|| Some(revision.about.source()?.revision)),
         restores: revision.restores,
     }

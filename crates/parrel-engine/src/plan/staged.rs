@@ -14,7 +14,7 @@ use super::{
     redact::{Masked, Redactor},
 };
 use crate::{
-    Problem,
+    Cause, Problem,
     digest::Digest,
     limits::{limit_of_a_part, too_large},
     names,
@@ -54,8 +54,8 @@ impl Staged {
         } = plan;
         if objects.is_empty() && !may_be_empty && hooks.iter().all(|(hook, _)| hook.moments == [Moment::Test])
         {
-            return Err(Problem::new(
-                "EmptyPlan",
+            return Err(Problem::of(
+                Cause::EmptyPlan,
                 "there is no object to install, so nothing is changed or pruned",
             ));
         }

@@ -29,7 +29,7 @@ pub fn deferred(
     unready: &[ObjectId],
 ) -> HashSet<ObjectId> {
     let (family, owner) = (&applier.access.engine.family, applier.access.owner);
-    if let Some(commit) = journal.current().and_then(|it| it.source_revision.clone()) {
+    if let Some(commit) = journal.current().and_then(|it| it.made_at.clone()) {
         journal.defer_leftovers(&family.in_doubt_since(owner, &commit));
     }
     let children: HashMap<_, _> = journal.children().map(|it| (owner_of(it.id()), it.id())).collect();

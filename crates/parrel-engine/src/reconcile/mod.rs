@@ -222,7 +222,7 @@ impl Pass {
                 None if revision.is_some() => self.memory.decided.expire(),
                 Some(current) if Some(current.number) != revision => {
                     let objects = self.journal.wanted().count();
-                    let source = current.source_revision.as_deref();
+                    let source = current.made_at.as_deref();
                     tracing::info!(resource = %self.access.resource, revision = current.number, objects, source, "applying");
                     (self.memory.timers.rollout, self.memory.retry) = Default::default();
                     self.memory.repairs.begin_revision();

@@ -63,7 +63,9 @@ impl Reporter {
         self.written = Some(Instant::now());
         let notice =
             notices::notice(&handle.resource.id, [before, after], &mut self.trouble, SystemTime::now());
-        notice.into_iter().for_each(|notice| audience.tell(notice));
+        if let Some(notice) = notice {
+            audience.tell(notice);
+        }
         if is_news && summary.phase == Phase::Stalled {
             progress.events.push(Event::warning(&summary.reason, summary.message));
         } else if let (None, Some(source)) = (failing(before), failing(after)) {

@@ -66,7 +66,10 @@ pub async fn revise(
     let attempt = match attempt {
         Ok(attempt) => attempt,
         Err(problem) => {
-            if !problem.is_under_way() {
+            if *problem.cause() == Cause::EmptyPlan {
+                // It prunes nothing, but its last object may have moved to a relative.
+                family.note_plan(&handle.resource, &reading, Intent::default());
+            } else if !problem.is_under_way() {
                 family.note_no_plan(&handle.resource, &reading, work.journal);
             }
             // What the plan lacks may be what a parent or a dependency brings.

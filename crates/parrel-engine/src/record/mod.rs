@@ -105,8 +105,8 @@ pub struct Revision {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restores: Option<u32>,
     /// The revision of the source when it began. Its notes go on to later ones that give the same plan.
-    #[serde(default, rename = "sourceRevision", skip_serializing_if = "Option::is_none")]
-    pub source_revision: Option<Box<str>>,
+    #[serde(default, rename = "madeAt", skip_serializing_if = "Option::is_none")]
+    pub made_at: Option<Box<str>>,
     pub about: About,
 }
 

@@ -64,7 +64,7 @@ fn a_wrong_source_names_the_file_and_the_cause() {
         ("{path: looped}", "is there a loop of links?"),
         ("{path: nowhere}", "spec.source.path: nowhere: it is in no --packages directory"),
         ("{path: overlay}", "overlay/kustomization.yaml: it is empty"),
-        ("{path: trees}", "trees/one: it is a kustomization"),
+        ("{path: trees}", "trees/one/kustomization.yaml: it is empty"),
         ("{inline: \"a: b\\n\\tc: d\"}", "spec.source.inline:2:"),
         ("{path: a, inline: b}", "spec.source: give exactly one"),
         ("{}", "spec.source: give exactly one"),

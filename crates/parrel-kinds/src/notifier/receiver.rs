@@ -143,7 +143,9 @@ fn slack(notice: &Notice, channel: Option<&str>) -> Value {
     let attachment =
         json!({"color": colour, "title": notice.reason, "text": plain(&notice.message), "mrkdwn_in": []});
     let mut message = json!({"text": plain(&title(notice)), "mrkdwn": false, "attachments": [attachment]});
-    channel.iter().for_each(|channel| message["channel"] = (*channel).into());
+    if let Some(channel) = channel {
+        message["channel"] = channel.into();
+    }
     message
 }
 
@@ -156,7 +158,7 @@ fn teams(notice: &Notice) -> Value {
         block(json!({"type": "TextRun", "text": notice.message})),
     ];
     let card = json!({"$schema": "http://adaptivecards.io/schemas/adaptive-card.json", "type": "AdaptiveCard", "version": "1.2", "body": body});
-    json!({"type": "message", "attachments": [{"contentType": "application/vnd.microsoft.card.adaptive", "content": card}]})
+    json!({"type": "message", "attachments": [{"contentType": "application/vnd.microsoft.card.adaptive", "contentUrl": null, "content": card}]})
 }
 
 /// The labels identify an alert, so they hold nothing that differs between a failure and its recovery.

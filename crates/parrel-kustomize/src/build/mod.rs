@@ -188,7 +188,7 @@ impl<'a, 'r> Build<'a, 'r> {
         };
         if let Some(Amendment { components, namespace, .. }) = amendment {
             top.settings.components.extend_from_slice(components);
-            namespace.iter().for_each(|namespace| top.settings.namespace.clone_from(namespace));
+            top.settings.namespace = namespace.clone().unwrap_or(top.settings.namespace);
         }
         layers.apply(&mut top, &mut gathered)?;
 

@@ -26,7 +26,10 @@ impl Ignored {
     fn add(&mut self, subject: &str, directory: &str, text: &str) -> Result<(), Problem> {
         let (mut patterns, invalid) =
             (GitignoreBuilder::new(Path::new("/").join(directory)), |error| Problem::invalid(subject, error));
-        text.lines().try_for_each(|line| patterns.add_line(None, line).map(drop)).map_err(invalid)?;
+        text.trim_start_matches('\u{feff}')
+            .lines()
+            .try_for_each(|line| patterns.add_line(None, line).map(drop))
+            .map_err(invalid)?;
         self.0.push(patterns.build().map_err(invalid)?);
         Ok(())
     }

@@ -77,11 +77,16 @@ pub fn interval(text: Option<&str>) -> Result<Duration, Problem> {
 impl<'a> Downloads<'a> {
     pub fn new(job: &Job<'a>, context: &Context) -> Result<Self, Problem> {
         let source = location(&job.spec.source)?;
+        let in_git = source.as_ref().filter(|it| it.repository().is_some() && !it.is_pinned());
+        let turns =
+            in_git.map(|it| job.sources.remotes.count_turns(&job.owner, it)).filter(|turns| *turns > 0);
         let asker = Asker {
             interval: interval(given(job.spec.interval.as_ref()))?,
             resource: job.owner.clone(),
             tenant: job.is_tenants.then(|| job.home.into()),
-            request: job.request.map(Into::into),
+            request: turns
+                .map(|it| format!("{it} {}", job.request.unwrap_or_default()))
+                .or(job.request.map(Into::into)),
             replan: context.replan(),
         };
         let is_local = source.as_ref().is_some_and(|it| job.sources.working_tree(it, true).is_some());

@@ -82,8 +82,12 @@ impl<'a> Finishing<'a> {
             }
         }
         if let Some(CommonMetadata { labels, annotations }) = self.metadata {
-            labels.iter().for_each(|(key, value)| object.set_label(key, value));
-            annotations.iter().for_each(|(key, value)| object.set_annotation(key, value));
+            for (key, value) in labels {
+                object.set_label(key, value);
+            }
+            for (key, value) in annotations {
+                object.set_annotation(key, value);
+            }
         }
         Ok(())
     }
@@ -93,11 +97,10 @@ impl<'a> Finishing<'a> {
         if sops::is_encrypted(object.outline()) {
             self.keys.open(object.body_mut())?;
         }
-        for (map, is_encoded) in [("data", true), ("stringData", false)]
-            .into_iter()
-            .filter(|_| object.is("", "Secret"))
-            .collect::<Vec<_>>()
-        {
+        if !object.is("", "Secret") {
+            return Ok(());
+        }
+        for (map, is_encoded) in [("data", true), ("stringData", false)] {
             for (key, text) in object.body()[map].as_object().cloned().unwrap_or_default() {
                 let text = text.as_str().unwrap_or_default();
                 let bytes = STANDARD.decode(text).ok().filter(|_| is_encoded).unwrap_or_else(|| text.into());

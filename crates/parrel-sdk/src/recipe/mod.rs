@@ -1,5 +1,6 @@
 //! An add-on's way from a source to a plan, for any kind: a chart, a kustomization or manifests, from anywhere.
 
+mod chart;
 mod check;
 mod copy;
 mod credentials;
@@ -8,6 +9,7 @@ mod directory;
 mod downloads;
 mod finishing;
 mod kustomization;
+mod manifests;
 mod overlay;
 mod package;
 mod references;

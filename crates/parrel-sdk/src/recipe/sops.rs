@@ -50,8 +50,13 @@ impl Keys {
         let (mut identities, invalid) =
             (Vec::new(), |cause: &str| Problem::invalid(FIELD, format!("Secret {} {cause}", secret.name)));
         for (key, bytes) in data.iter().filter(|(key, _)| key.ends_with(".agekey")) {
-            let lines =
-                read_text(bytes).unwrap_or_default().lines().map(str::trim).collect::<Vec<_>>().join("\n");
+            let lines = read_text(bytes)
+                .unwrap_or_default()
+                .trim_start_matches('\u{feff}')
+                .lines()
+                .map(str::trim)
+                .collect::<Vec<_>>()
+                .join("\n");
             let found =
                 IdentityFile::from_buffer(lines.as_bytes()).ok().and_then(|file| file.into_identities().ok());
             identities.extend(

@@ -6,6 +6,7 @@ mod slot;
 
 use std::{
     collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     panic::{self, AssertUnwindSafe},
     sync::Arc,
     thread,
@@ -45,6 +46,8 @@ struct State {
     /// The files of a commit that are being downloaded, or just failed to be.
     parts: HashMap<(Key, Lack), Part>,
     crowd: Crowd,
+    /// For each resource whose source is in git: a digest of that, and how often it has become another.
+    followed: HashMap<String, (u64, u32)>,
 }
 
 impl State {
@@ -174,6 +177,16 @@ impl Remotes {
             }
             _ => Err(downloading(subject, location, !is_crowded)),
         }
+    }
+
+    /// How often the resource has turned to another git source. A copy that it turns back to may be from before the
+    /// commit that it turns back for.
+    pub fn count_turns(&self, resource: &str, source: &Location) -> u32 {
+        let (digest, mut state) =
+            (BuildHasherDefault::<DefaultHasher>::new().hash_one(source), self.state.lock());
+        let (known, turns) = state.followed.entry(resource.into()).or_insert((digest, 0));
+        *turns += u32::from(std::mem::replace(known, digest) != digest);
+        *turns
     }
 
     /// Whether the source has failed for long enough to be called broken.

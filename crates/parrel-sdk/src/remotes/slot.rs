@@ -62,7 +62,7 @@ impl Slot {
 
     /// Has its users look at it. Each that is still there then notes itself again.
     pub fn wake_users(&mut self) {
-        std::mem::take(&mut self.users).into_values().for_each(|user| user.if_changed());
+        std::mem::take(&mut self.users).values().for_each(Replan::if_changed);
     }
 
     pub fn nudge(&mut self) {

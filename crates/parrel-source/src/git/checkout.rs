@@ -63,7 +63,7 @@ impl Checkout {
         };
         let mut found = None;
         let note = |mode: &str, own: &str, id: Id| {
-            found = found.or((mode == SUBMODULE && own == name).then_some(id))
+            found = found.or((mode == SUBMODULE && own == name).then_some(id));
         };
         each_entry(&self.object(Kind::Tree, &id)?, note).map_err(|cause| self.refused(&cause))?;
         Ok(found.map(|id| hex(&id)))

@@ -79,9 +79,10 @@ fn claim(app: &GitHubApp) -> Result<String, Error> {
     let key = signature::RsaKeyPair::from_der(&der).or_else(|_| signature::RsaKeyPair::from_pkcs8(&der));
     let key = key.map_err(|_| unreadable())?;
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let issuer = app.id.parse::<u64>().map_or_else(|_| json!(app.id), |number| json!(number));
     let parts = [
         json!({"alg": "RS256", "typ": "JWT"}),
-        json!({"iat": now.saturating_sub(60), "exp": now + 480, "iss": app.id}),
+        json!({"iat": now.saturating_sub(60), "exp": now + 480, "iss": issuer}),
     ];
     let signed = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
     let mut tag = vec![0; key.public().modulus_len()];

@@ -8,6 +8,7 @@ mod dialects;
 mod downloads;
 mod files;
 mod git;
+mod git_access;
 mod guard;
 mod hosts;
 mod http;

@@ -258,7 +258,7 @@ async fn helm_installs_upgrades_and_uninstalls_the_chart_and_keeps_the_crds() {
     helm(&["uninstall", "parrel", "--wait"]).unwrap();
     assert_eq!(
         (leftovers(&test).as_str(), test.kubectl(&["get", "crd", "-o=name"]).lines().count()),
-        ("", 9)
+        ("", 10)
     );
 }
 
@@ -296,7 +296,7 @@ async fn the_real_crds_accept_the_bundle_and_the_objects_for_monitoring_and_cert
     }
 
     let csv = &in_bundle.iter().find(|it| it["kind"] == "ClusterServiceVersion").unwrap()["spec"];
-    let safe = "--kinds=addon,clusteraddon,addonkind,myappresource,fruitscatalogg,fruitscatalogg1";
+    let safe = "--kinds=addon,clusteraddon,addonkind,myappresource,fruitscatalogg,fruitscatalogg1,notifier";
     let (installer, strategy) = (by_id(&manifests(&[safe])), &csv["install"]["spec"]);
     assert_eq!(strategy["clusterPermissions"][0]["rules"], installer[r#""ClusterRole" "parrel""#]["rules"]);
     assert_eq!(strategy["permissions"][0]["rules"], installer[r#""Role" "parrel""#]["rules"]);

@@ -25,6 +25,7 @@ mod failure;
 mod fixtures;
 mod fruits;
 mod generated;
+mod gitops;
 mod harness;
 mod hooks;
 mod image;

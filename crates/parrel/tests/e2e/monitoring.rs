@@ -35,7 +35,10 @@ async fn promtool_accepts_the_metrics_and_every_query_names_one_that_exists() {
     let (_, metrics) = test.operator().http("/metrics").await;
     run(Command::new(&promtool).args(["check", "metrics"]), &metrics).unwrap();
     assert_has(&metrics, &[r#"parrel_resources{kind="MyAppResource",phase="Stalled"} 1"#]);
-    assert!(!metrics.contains(&test.name), "a label names a resource: {metrics}");
+    let naming: Vec<_> = metrics.lines().filter(|line| line.contains(&test.name)).collect();
+    let labels =
+        format!(r#"kind="MyAppResource",resource_namespace="{}",name="bad",reason="InvalidSpec""#, test.name);
+    assert_eq!(naming, [format!("parrel_resource_unready{{{labels}}} 1")]);
 
     let (mut rules, dashboard) = monitoring();
     let record = |panel: &Value| json!({"record": format!("panel{}", panel["id"]), "expr": panel["targets"][0]["expr"]});
@@ -45,13 +48,13 @@ async fn promtool_accepts_the_metrics_and_every_query_names_one_that_exists() {
     std::fs::write(&file, &queries).unwrap();
     assert_has(
         &run(Command::new(&promtool).args(["check", "rules"]).arg(file.path()), "").unwrap(),
-        &["16 rules"],
+        &["17 rules"],
     );
     let words = queries.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
     let named: BTreeSet<_> = words.filter(|word| word.starts_with("parrel_")).collect();
-    // This operator has no webhooks; the tests of those read that one.
+    // This operator has no webhooks and no failing source; the tests of those read these two.
     let missing: Vec<_> = named.into_iter().filter(|name| !metrics.contains(&format!("\n{name}"))).collect();
-    assert_eq!(missing, ["parrel_admissions_total"]);
+    assert_eq!(missing, ["parrel_admissions_total", "parrel_source_failing"]);
 }
 
 #[test]
@@ -71,6 +74,7 @@ fn the_alerts_fire_when_they_should() {
         ("parrel_repairs_total{job='parrel', kind='Addon'}", "0x60 0+2x60"),
         ("parrel_api_requests_total{job='parrel', code='200'}", "0+9x120"),
         ("parrel_api_requests_total{job='parrel', code='500'}", "0x60 0+9x60"),
+        ("parrel_source_failing{job='parrel', kind='Addon', name='a'}", "_x60 1x60"),
         ("parrel_queued{job='parrel'}", "3x60 500x60"),
     ];
     let rules = monitoring().0;

@@ -79,7 +79,7 @@ async fn a_range_is_polled_and_a_repository_in_trouble_changes_nothing_and_stops
 
     server.spoil(Trouble::Corrupt, ".tgz");
     publish(&charts, "1.1.0");
-    assert_eq!(condition(&until_warned(&test, &app, "SHA-256").await, "Ready")["status"], "True");
+    assert_eq!(condition(&until_warned(&test, &app, "SHA-256").await, "Ready")["reason"], "SourceFailing");
     for trouble in [Trouble::Truncated, Trouble::Down] {
         server.spoil(trouble, ".tgz");
         test.restart().await;

@@ -78,3 +78,14 @@ impl Intent {
         self.objects.iter().filter(|object| other.has(**object)).count()
     }
 }
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn intent(wanted: &[ObjectId], dropped: &[ObjectId]) -> Intent {
+        let mut objects: Box<[_]> = wanted.iter().map(key).collect();
+        objects.sort_unstable();
+        Intent { objects, dropped: dropped.iter().map(owner_of).collect(), ..Intent::default() }
+    }
+}

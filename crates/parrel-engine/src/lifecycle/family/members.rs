@@ -164,3 +164,56 @@ impl Members {
         busy.next().map(|(_, parent)| parent)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{lifecycle::family::intent::tests::intent, owner::owner_of};
+
+    /// A name with a slash is a tenant's.
+    fn id(name: &str) -> ObjectId {
+        let (namespace, name) =
+            name.split_once('/').map_or((None, name), |(first, last)| (Some(first), last));
+        ObjectId::new("", "App", namespace, name)
+    }
+
+    /// Each member is `name<parent +wanted -dropped`.
+    fn members(text: &str) -> Members {
+        let member = |text: &str| {
+            let (name, parent) = text.split(' ').next().unwrap().split_once('<').unwrap();
+            let marked =
+                |mark| text.split(' ').filter_map(|it| it.strip_prefix(mark)).map(id).collect::<Vec<_>>();
+            let (parent, nothing) = ((!parent.is_empty()).then(|| owner_of(&id(parent))), Digest::of(&()));
+            let member = Member {
+                id: id(name),
+                is_tenants: name.contains('/'),
+                seen: Seen { parent, content: None, spec: nothing, inputs: nothing, is_deleting: false },
+                stance: Stance::default(),
+                intent: Some(intent(&marked('+'), &marked('-'))),
+                doubted_at: None,
+                written_at: 0,
+                successor: None,
+            };
+            (owner_of(&member.id), member)
+        };
+        Members(text.split(", ").map(member).collect())
+    }
+
+    #[test]
+    fn the_heir_is_a_relative_that_will_live_and_may_speak_for_the_object() {
+        for (family, heir) in [
+            ("root< +a +b, a<root, b<root +x", Some("b")),
+            ("root< +a +x, a<root", Some("root")),
+            ("root< +a, a<root, b< +x", None),
+            ("root< +a -b, a<root, b<root +x", None),
+            ("root< +a -p, a<root, p<root +b, b<p +x", None),
+            ("root< +a +q -p, a<root, p<root +b, q<root +b, b<p +x", Some("b")),
+            ("root< +a, a<root, t/b<root +x", None),
+            ("a<b, b<a +x", None),
+        ] {
+            let members = members(family);
+            let found = members.heir(owner_of(&id("a")), key(&id("x"))).map(|(_, it)| it.id.name.as_str());
+            assert_eq!(found, heir, "{family}");
+        }
+    }
+}

@@ -114,7 +114,7 @@ impl Case {
             started,
             outcome,
             restores: None,
-            source_revision: None,
+            made_at: None,
             about: About::default(),
         });
         self

@@ -138,7 +138,7 @@ fn hooks_run_before_the_objects_and_after_their_health() {
 fn some_steps_lead_back_to_the_top() {
     let refused = |it: &mut Case| _ = it.decide(Decision::Refused(Problem::invalid("a", "b")));
     let slow = |it: &mut Case| it.progress.is_planning = true;
-    let rows = [
+    let rows = vec![
         (Plan, Case::new(slow), Some(Repair)),
         (Repair, Case::new(slow), Some(Plan)),
         (Plan, Case::new(|it| slow(it.upgrading())), Some(Plan)),

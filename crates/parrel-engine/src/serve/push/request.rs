@@ -1,5 +1,7 @@
 //! What a git host's webhook proves, and which repository it names.
 
+use std::borrow::Cow;
+
 use http::HeaderMap;
 use ring::hmac;
 use serde_json::Value;
@@ -28,7 +30,10 @@ pub fn is_authentic(headers: &HeaderMap, body: &[u8], token: &[u8]) -> bool {
             _ => return false,
         };
         let tag = base16ct::mixed::decode_vec(digits);
-        tag.is_ok_and(|tag| hmac::verify(&hmac::Key::new(algorithm, token), body, &tag).is_ok())
+        let (key, in_form) = (hmac::Key::new(algorithm, token), form_payload(body));
+        // Gitea signs the JSON in a form, and GitHub the whole form.
+        let mut signed = [body].into_iter().chain(in_form.as_ref().map(|it| it.as_bytes()));
+        tag.is_ok_and(|tag| signed.any(|text| hmac::verify(&key, text, &tag).is_ok()))
     };
     let is_token = |shown: &str| {
         let key = hmac::Key::new(hmac::HMAC_SHA256, token);
@@ -39,13 +44,14 @@ pub fn is_authentic(headers: &HeaderMap, body: &[u8], token: &[u8]) -> bool {
             || header("x-gitlab-token").is_some_and(is_token))
 }
 
+/// GitHub sends a form unless it is told to send JSON.
+fn form_payload(body: &[u8]) -> Option<Cow<'_, str>> {
+    form_urlencoded::parse(body).next().filter(|(name, _)| name == "payload").map(|(_, payload)| payload)
+}
+
 /// The repository's addresses. A body that names none stands for every repository.
 pub fn urls(body: &[u8]) -> Vec<String> {
-    // GitHub sends a form unless it is told to send JSON.
-    let in_form = || form_urlencoded::parse(body).find(|(name, _)| name == "payload");
-    let payload: Value = serde_json::from_slice(body)
-        .ok()
-        .or_else(|| serde_json::from_str(&in_form()?.1).ok())
+    let payload: Value = serde_json::from_slice(form_payload(body).as_ref().map_or(body, |it| it.as_bytes()))
         .unwrap_or_default();
     let named = URLS.iter().filter_map(|pointer| payload.pointer(pointer)?.as_str());
     named.filter(|url| url.len() <= LONGEST_URL).map(String::from).collect()
@@ -79,6 +85,7 @@ mod tests {
                 is_taken,
                 "{name}: {value}"
             );
+            assert_eq!(is_authentic(&headers, b"payload=Hello%2C+World!", TOKEN.as_bytes()), is_taken);
             assert!(!is_authentic(&headers, b"Hello, World!", b""));
         }
     }

@@ -110,8 +110,12 @@ async fn root(args: &Args, kind: &AnyKind, [git, sops]: [Option<&Object>; 2]) ->
     let reference = |secret: &Object| json!({"name": secret.name(), "namespace": secret.namespace()});
     let mut spec = json!({"source": {"git": {"url": args.url, "path": args.path}}});
     args.branch.iter().for_each(|branch| spec["source"]["git"]["branch"] = branch.as_str().into());
-    git.iter().for_each(|secret| spec["source"]["secretRef"] = reference(secret));
-    sops.iter().for_each(|secret| spec["decryption"] = json!({"secretRef": reference(secret)}));
+    if let Some(secret) = git {
+        spec["source"]["secretRef"] = reference(secret);
+    }
+    if let Some(secret) = sops {
+        spec["decryption"] = json!({"secretRef": reference(secret)});
+    }
     let described = Object::new(
         json!({"apiVersion": "parrel.dev/v1alpha1", "kind": "ClusterAddon", "metadata": {"name": args.root}, "spec": spec}),
     )?;

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::ensure;
+use parrel_engine::status::{Condition, SOURCE_READY};
 
 use super::find_kind;
 use crate::cli::{
     catalog::Catalog,
-    cluster::{Operand, Place},
+    cluster::{Operand, Place, Resource},
     family::{self, Family, Member},
     output::{self, Format},
     progress,
@@ -76,9 +77,7 @@ pub async fn reconcile(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
     if !args.no_wait {
         // The progress of a resource on its own is shown object by object.
         if let ([only], false) = (&handles[..], has_children) {
-            let is_read = |it: &crate::cli::cluster::Resource| {
-                it.status.condition("SourceReady").is_none_or(|it| it.holds())
-            };
+            let is_read = |it: &Resource| it.status.condition(SOURCE_READY).is_none_or(Condition::holds);
             if is_read(&only.until(async |it| it.status.last_handled_reconcile.as_ref() == Some(&now)).await?)
             {
                 progress::succeed(&cluster, only).await?;

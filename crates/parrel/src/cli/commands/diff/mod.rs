@@ -73,7 +73,9 @@ pub async fn diff(args: Args, catalog: &Catalog) -> anyhow::Result<ExitCode> {
     let reach = if args.review.recursive { Reach::Tree } else { Reach::Given };
     let previews = cluster.inspector.preview(&kinds, &resources, &given, reach).await?;
     for Preview { resource, warnings, .. } in &previews {
-        warnings.iter().for_each(|warning| eprintln!("warning: {resource}: {}", tame(warning)));
+        for warning in warnings {
+            eprintln!("warning: {resource}: {}", tame(warning));
+        }
     }
     output::print(&match args.output {
         Some(Form::Yaml) => output::value(&as_data(&previews), Format::Yaml),
