@@ -178,22 +178,24 @@ impl Round<'_> {
     }
 
     async fn compare(self) -> Result<Vec<Preview>, Problem> {
-        let (forthcoming, mut previews) = (self.forthcoming().await?, Vec::<(Preview, Redactor)>::new());
-        for Node { mut reader, parent, plan } in self.nodes {
-            // A secret that a parent writes into a child's spec is a secret in the child's objects too.
-            let mut secrets = parent.map(|index| previews[index].1.clone()).unwrap_or_default();
+        let (forthcoming, mut previews) = (self.forthcoming().await?, Vec::<Preview>::new());
+        // A secret can pass from any resource to any other, through a child's spec, a ConfigMap or an object that moves.
+        let mut secrets = Redactor::default();
+        for Node { reader, plan, .. } in &self.nodes {
             secrets.join(&reader.concealed());
             plan.iter().flatten().for_each(|(_, attempt)| secrets.join(&attempt.staged.about.concealed));
+        }
+        for Node { mut reader, parent, plan } in self.nodes {
             let mut preview = match plan {
                 Some(Ok(plan)) => reader.preview(plan, forthcoming.clone(), &secrets).await?,
                 Some(Err(problem)) => Preview { refusal: Some(problem), ..reader.unchanged() },
                 None => reader.preview_uninstall(secrets.clone()).await?,
             };
             preview.refusal = preview.refusal.map(|it| it.reworded(|message| secrets.redact(message)));
-            preview.parent = parent.map(|index| previews[index].0.resource.clone());
-            previews.push((preview, secrets));
+            preview.parent = parent.map(|index| previews[index].resource.clone());
+            previews.push(preview);
         }
-        Ok(previews.into_iter().map(|(preview, _)| preview).collect())
+        Ok(previews)
     }
 }
 

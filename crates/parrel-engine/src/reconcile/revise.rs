@@ -97,7 +97,9 @@ pub async fn revise(
             return start(work, handle, planner, attempt, remains).await;
         }
         Novelty::Current => journal.refresh(attempt.staged, attempt.digest, access).await?,
-        Novelty::Rejected => {}
+        Novelty::Rejected => {
+            family.note_rejected_plan(access.owner, journal, &Intent::of_plan(&attempt.staged, journal))
+        }
     }
     if journal.rejected.is_none() {
         journal.remember(attempt.remembered);

@@ -58,7 +58,13 @@ impl<'a> Finishing<'a> {
 
     pub fn redact(&self, problem: Problem) -> Problem {
         let mut redactor = Redactor::default();
-        redactor.add_words(&self.secrets());
+        let secrets = self.secrets();
+        // A password may hold `${`, and an error then quotes what follows as the name of a variable.
+        let text = secrets.to_string();
+        let names = text.split("${").skip(1).filter_map(|rest| {
+            rest.trim_start_matches('#').split(|it: char| !it.is_alphanumeric() && it != '_').next()
+        });
+        redactor.add_words(&json!([secrets, names.collect::<Vec<_>>()]));
         problem.reworded(|message| redactor.redact(message))
     }
 

@@ -155,5 +155,8 @@ fn verdict(all: &[&Member], tops: &[Member]) -> anyhow::Result<Option<String>> {
     let has_paused = all.iter().any(|it| is_paused(it));
     let is_done =
         tops.iter().all(is_over) && all.iter().all(|it| is_over(it) || (has_paused && is_blocked(it)));
-    Ok((!is_done).then(|| "not all are ready".into()))
+    // A dependency that is misspelt never comes, so a person must see what is awaited.
+    let dependant = all.iter().find(|it| it.resource.reason().0 == "DependencyNotReady");
+    let awaited = dependant.map(|it| format!("{}: {}", it.id, it.resource.reason().1));
+    Ok((!is_done).then(|| awaited.unwrap_or_else(|| "not all are ready".into())))
 }

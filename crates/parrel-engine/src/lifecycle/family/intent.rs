@@ -70,6 +70,13 @@ impl Intent {
         Self { objects, children, dropped, lineage: about.and_then(|it| it.lineage) }
     }
 
+    pub fn with_objects_of(self, other: &Self) -> Self {
+        let mut objects = [&*self.objects, &*other.objects].concat();
+        objects.sort_unstable();
+        objects.dedup();
+        Self { objects: objects.into(), ..self }
+    }
+
     pub fn has(&self, object: Key) -> bool {
         self.objects.binary_search(&object).is_ok()
     }

@@ -22,6 +22,8 @@ pub struct Member {
     pub intent: Option<Intent>,
     /// The commit at which it came to be [in doubt](Outlook::is_in_doubt).
     pub doubted_at: Option<String>,
+    /// The commits that it has come to since it was last up to date. Any of them may have moved one of its objects.
+    pub backlog: Vec<String>,
     /// When it last finished writing its children, by the family's clock.
     pub written_at: u64,
     pub successor: Option<Owner>,
@@ -45,6 +47,8 @@ pub struct Stance {
     pub source: Option<Source>,
     /// It will go on to each new revision of that source.
     pub follows: bool,
+    /// It is suspended, or its source does not answer.
+    pub is_held_up: bool,
     pub outlook: Outlook,
 }
 
@@ -75,12 +79,22 @@ impl Member {
     /// Whether it is about to learn what it wants, at the commit at which `other` is.
     pub fn is_undecided_for(&self, other: &Self) -> bool {
         let (own, others) = (&self.stance, &other.stance);
-        let sources =
-            own.source.as_ref().zip(others.source.as_ref()).filter(|_| own.follows && others.follows);
+        // What is being deleted stays at its commit, so nobody will come into step with it.
+        let both_follow = own.follows && others.follows && !other.seen.is_deleting;
         !self.seen.is_deleting
             && (own.inputs != Some(self.seen.inputs)
                 || own.outlook == Outlook::Writing
-                || sources.is_some_and(|(own, others)| own.is_out_of_step_with(others)))
+                || (both_follow && self.is_out_of_step_with(other)))
+    }
+
+    /// Whether it cannot look at the commit at which `other` is, and so may be meant to have any object.
+    pub fn is_left_behind_by(&self, other: &Self) -> bool {
+        self.stance.is_held_up && self.stance.outlook != Outlook::Unplanned && self.is_out_of_step_with(other)
+    }
+
+    fn is_out_of_step_with(&self, other: &Self) -> bool {
+        let sources = self.stance.source.as_ref().zip(other.stance.source.as_ref());
+        sources.is_some_and(|(own, others)| own.is_out_of_step_with(others))
     }
 
     /// Whether it declares `child` otherwise than that is.
@@ -109,8 +123,18 @@ impl Members {
                 || source(one).zip(source(other)).is_some_and(|(one, other)| one.is_shared_with(other)))
     }
 
-    /// The kin whose wishes count for the resource. A tenant's count only in its own namespace, or it could keep
-    /// anything from being pruned.
+    /// Whether a parent declares the member and has the same source, so that the same people write both.
+    fn is_written_with_parent(&self, member: &Member) -> bool {
+        member.seen.parent.and_then(|parent| self.0.get(&parent)).is_some_and(|parent| {
+            let sources = member.stance.source.as_ref().zip(parent.stance.source.as_ref());
+            !parent.is_tenants
+                && parent.wants(key(&member.id))
+                && sources.is_some_and(|(own, parents)| own.is_shared_with(parents))
+        })
+    }
+
+    /// The kin whose wishes count for the resource. What a tenant writes counts only in its own namespace, or it could
+    /// keep anything from being pruned.
     pub fn kin(&self, owner: Owner) -> impl Iterator<Item = (Owner, &Member)> {
         let has_any = |own: &&Member| {
             own.seen.parent.is_some()
@@ -118,7 +142,9 @@ impl Members {
                 || own.intent.as_ref().is_some_and(|it| !it.children.is_empty() || !it.dropped.is_empty())
         };
         self.0.get(&owner).filter(has_any).into_iter().flat_map(move |own| {
-            let near = self.0.iter().filter(|(_, it)| !it.is_tenants || it.id.namespace == own.id.namespace);
+            let near = self.0.iter().filter(|(_, it)| {
+                !it.is_tenants || it.id.namespace == own.id.namespace || self.is_written_with_parent(it)
+            });
             near.map(|(other, it)| (*other, it)).filter(move |(other, _)| self.are_kin(owner, *other))
         })
     }
@@ -177,7 +203,7 @@ mod tests {
         ObjectId::new("", "App", namespace, name)
     }
 
-    /// Each member is `name<parent +wanted -dropped`.
+    /// Each member is `name<parent @source +wanted -dropped`.
     fn members(text: &str) -> Members {
         let member = |text: &str| {
             let (name, parent) = text.split(' ').next().unwrap().split_once('<').unwrap();
@@ -188,9 +214,13 @@ mod tests {
                 id: id(name),
                 is_tenants: name.contains('/'),
                 seen: Seen { parent, content: None, spec: nothing, inputs: nothing, is_deleting: false },
-                stance: Stance::default(),
+                stance: Stance {
+                    source: marked('@').pop().map(|it| Source::new(Some(it.name), "1")),
+                    ..Stance::default()
+                },
                 intent: Some(intent(&marked('+'), &marked('-'))),
                 doubted_at: None,
+                backlog: Vec::new(),
                 written_at: 0,
                 successor: None,
             };
@@ -209,6 +239,9 @@ mod tests {
             ("root< +a -p, a<root, p<root +b, b<p +x", None),
             ("root< +a +q -p, a<root, p<root +b, q<root +b, b<p +x", Some("b")),
             ("root< +a, a<root, t/b<root +x", None),
+            ("root< @ours +a +t/b, a<root, t/b<root @ours +x", Some("b")),
+            ("root< @ours +a +t/b, a<root, t/b<root @theirs +x", None),
+            ("root< @ours +a, a<root, t/b<root @ours +x", None),
             ("a<b, b<a +x", None),
         ] {
             let members = members(family);

@@ -23,6 +23,9 @@ use crate::{
     record::Record,
 };
 
+/// How many commits a resource remembers that is stalled for long.
+const LONGEST_BACKLOG: usize = 64;
+
 /// Who should look again, and at what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Waiter {
@@ -100,6 +103,7 @@ impl Family {
             stance: Stance { source: resource.answer.clone().and_then(|it| it.source), ..Stance::default() },
             intent: None,
             doubted_at: None,
+            backlog: Vec::new(),
             written_at: 0,
             successor: None,
         });
@@ -126,6 +130,13 @@ impl Family {
         });
     }
 
+    /// Takes in a plan that has been rolled back. Its objects are still declared, so no relative may prune them.
+    pub fn note_rejected_plan(&self, owner: Owner, record: &Record, rejected: &Intent) {
+        self.update(owner, |member| {
+            (member.stance.clone(), Some(Intent::of_record(record).with_objects_of(rejected)))
+        });
+    }
+
     /// Takes in that a resource has no plan. What it has stays its intent.
     pub fn note_no_plan(&self, resource: &Snapshot, reading: &Reading, record: &Record) {
         self.update(resource.owner, |member| {
@@ -149,9 +160,10 @@ impl Family {
         {
             return;
         }
+        let is_accepted = matches!(at.decided.decision, Decision::Accepted);
         self.update(at.resource.owner, |member| {
-            let (recorded, is_accepted) =
-                (Intent::of_record(at.record), matches!(at.decided.decision, Decision::Accepted));
+            let rejected = member.intent.iter().filter(|_| at.record.rejected.is_some());
+            let recorded = rejected.fold(Intent::of_record(at.record), Intent::with_objects_of);
             let is_held_back = member.intent.as_ref().is_some_and(|it| it.children != recorded.children);
             let outlook = match () {
                 () if !is_accepted && member.stance.outlook == Outlook::Unplanned => Outlook::Unplanned,
@@ -161,11 +173,17 @@ impl Family {
                 }
                 () => Outlook::Settled,
             };
-            (
-                stance(member, at.resource, &at.decided.reading, outlook),
-                (is_accepted || member.intent.is_none()).then_some(recorded),
-            )
+            let mut stance = stance(member, at.resource, &at.decided.reading, outlook);
+            stance.is_held_up |= at.controls.suspend;
+            (stance, (is_accepted || member.intent.is_none()).then_some(recorded))
         });
+        if is_accepted
+            && at.record.rejected.is_none()
+            && at.state() == super::State::Healthy
+            && let Some(member) = self.state.lock().members.0.get_mut(&at.resource.owner)
+        {
+            member.backlog = Vec::new();
+        }
     }
 
     fn update(&self, owner: Owner, next: impl FnOnce(&Member) -> (Stance, Option<Intent>)) {
@@ -182,6 +200,14 @@ impl Family {
             state.clock += 1;
             member.written_at = state.clock;
         }
+        if let Some(source) = stance.source.as_ref().filter(|_| stance.source != member.stance.source) {
+            member.backlog.truncate(LONGEST_BACKLOG - 1);
+            member.backlog.push(source.revision.clone());
+            // It may have waited for a relative that was at this commit before it.
+            if state.waiting.values().any(|waiters| waiters.contains(&Waiter::Pruning(owner))) {
+                (self.wake)(Waiter::Pruning(owner));
+            }
+        }
         (member.stance, member.intent) = (stance, intent.or(member.intent.take()));
         let commit = is_newly_in_doubt.then(|| state.members.commit(owner));
         if let Some((member, commit)) = state.members.0.get_mut(&owner).zip(commit) {
@@ -196,6 +222,7 @@ fn stance(member: &Member, resource: &Snapshot, reading: &Reading, outlook: Outl
         inputs: Some(resource.inputs),
         source: reading.source.clone().or_else(|| member.stance.source.clone()),
         follows: reading.source.is_some() && reading.failure.is_none(),
+        is_held_up: reading.failure.is_some(),
         outlook,
     }
 }
@@ -307,20 +334,27 @@ impl Family {
         })
     }
 
-    /// The relatives whose wishes have been unknown since this very commit. One that was broken before it holds up
-    /// nobody.
+    /// The relatives that cannot look at this commit, and those whose wishes have been unknown since one of the commits
+    /// that led to it. One that was broken while the resource was up to date holds up nobody.
     pub fn in_doubt_since(&self, owner: Owner, commit: &str) -> Vec<Owner> {
         let members = &self.state.lock().members;
-        let doubted = members
-            .kin(owner)
-            .filter(|(_, it)| it.stance.outlook.is_in_doubt() && it.doubted_at.as_deref() == Some(commit));
+        let Some(own) = members.0.get(&owner) else { return Vec::new() };
+        let is_recent = |it: &String| it == commit || own.backlog.contains(it);
+        let doubted = members.kin(owner).filter(|(_, it)| {
+            it.is_left_behind_by(own)
+                || (it.stance.outlook.is_in_doubt() && it.doubted_at.as_ref().is_some_and(is_recent))
+        });
         doubted.map(|(other, _)| other).filter(|other| !members.is_dropped(*other)).collect()
     }
 
     /// The name of `other`, if its wishes are still unknown.
     pub fn in_doubt(&self, owner: Owner, other: Owner) -> Option<ObjectId> {
         self.state.lock().wait_for(Waiter::Pruning(owner), |members| {
-            let found = members.0.get(&other).filter(|it| it.stance.outlook.is_in_doubt());
+            let own = members.0.get(&owner)?;
+            let found = members
+                .0
+                .get(&other)
+                .filter(|it| it.stance.outlook.is_in_doubt() || it.is_left_behind_by(own));
             found.filter(|_| !members.is_dropped(other)).map(|member| (other, member))
         })
     }

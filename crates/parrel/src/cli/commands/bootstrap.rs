@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use parrel_engine::{AnyKind, Facts, names};
+use parrel_engine::{AnyKind, Facts, names, status::SOURCE_READY};
 use parrel_manifest::Object;
 use serde_json::{Value, json};
 
@@ -105,8 +105,13 @@ async fn secret(installed: &Installed, name: &str, given: Data) -> anyhow::Resul
 }
 
 /// The root as the repository declares it, or else as the flags describe it. Rendering it shows a wrong URL, path or
-/// credential before anything is written.
-async fn root(args: &Args, kind: &AnyKind, [git, sops]: [Option<&Object>; 2]) -> anyhow::Result<Object> {
+/// credential before anything is written. Nothing if the root that is there should stay.
+async fn root(
+    args: &Args,
+    kind: &AnyKind,
+    [git, sops]: [Option<&Object>; 2],
+    live: Option<&Value>,
+) -> anyhow::Result<Option<Object>> {
     let reference = |secret: &Object| json!({"name": secret.name(), "namespace": secret.namespace()});
     let mut spec = json!({"source": {"git": {"url": args.url, "path": args.path}}});
     args.branch.iter().for_each(|branch| spec["source"]["git"]["branch"] = branch.as_str().into());
@@ -125,16 +130,21 @@ async fn root(args: &Args, kind: &AnyKind, [git, sops]: [Option<&Object>; 2]) ->
     let rendered = tokio::task::spawn_blocking(move || kind.render(&resource, &facts)).await?;
     let rendered = rendered.context("the repository cannot be used, so nothing was changed")?;
     let Some(own) = rendered.objects.iter().find(|it| it.id() == described.id()) else {
-        return Ok(described);
+        return Ok(Some(described));
     };
-    // One that still has variables in it can be completed only by the operator.
     let spec = &own.body()["spec"];
-    let mut root = described.clone();
-    root.set(
-        &["spec"],
-        if spec.to_string().contains("${") { described.body()["spec"].clone() } else { spec.clone() },
-    );
-    Ok(root)
+    if !spec.to_string().contains("${") {
+        let mut root = described;
+        root.set(&["spec"], spec.clone());
+        return Ok(Some(root));
+    }
+    // One that still has variables in it can be completed only by the operator, so the flags just get it going.
+    let is_read = |it: &Value| it["type"] == SOURCE_READY && it["status"] == "True";
+    let is_at_work = live.is_some_and(|live| {
+        live["metadata"]["annotations"][names::OWNER].is_string()
+            && live["status"]["conditions"].as_array().is_some_and(|it| it.iter().any(is_read))
+    });
+    Ok((!is_at_work).then_some(described))
 }
 
 /// Returns whether it was written.
@@ -172,7 +182,8 @@ pub async fn bootstrap(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
     let installed = Installed { client: cluster.client.clone(), installation };
     let git = secret(&installed, &format!("{}-git", args.root), git).await?;
     let sops = secret(&installed, &format!("{}-sops", args.root), sops).await?;
-    let root = root(&args, &kind, [git.as_ref(), sops.as_ref()]).await?;
+    let live = installed.get("parrel.dev/v1alpha1", "ClusterAddon", &args.root).await?;
+    let root = root(&args, &kind, [git.as_ref(), sops.as_ref()], live.as_ref()).await?;
 
     match installed.owner().await? {
         Some(owner) => eprintln!("{owner} manages the operator, so that is left as it is"),
@@ -187,15 +198,17 @@ pub async fn bootstrap(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
     for secret in [git, sops].iter().flatten() {
         has_written |= store(&cluster, secret).await?;
     }
-    let was_there = installed.get("parrel.dev/v1alpha1", "ClusterAddon", &args.root).await?.is_some();
-    store(&cluster, &root).await?;
+    match root {
+        Some(root) => drop(store(&cluster, &root).await?),
+        None => eprintln!("ClusterAddon {} is up to date", args.root),
+    }
     if args.install.no_wait {
         return Ok(());
     }
     let patience = args.install.timeout.map_or(Duration::MAX, jiff::SignedDuration::unsigned_abs);
     let handle = cluster.handle(&kind, None, &args.root);
     // Status would still tell of the failure that new credentials have just mended.
-    if has_written && was_there {
+    if has_written && live.is_some() {
         let (family, now) =
             (Family::of_children(&cluster, &kinds).await?, jiff::Timestamp::now().to_string());
         let id = parrel_manifest::ObjectId::new(kind.api().group(), kind.api().kind(), None, &args.root);

@@ -31,6 +31,9 @@ pub struct Args {
     /// Do not wait for the outcome
     #[arg(long)]
     no_wait: bool,
+    /// How long to wait [default: until each is ready, has failed or waits for a person]
+    #[arg(long, value_name = "TIME", conflicts_with = "no_wait")]
+    timeout: Option<jiff::SignedDuration>,
     /// Print the resources as they end
     #[arg(short, long, value_enum, value_name = "FORMAT")]
     output: Option<Format>,
@@ -76,14 +79,15 @@ pub async fn reconcile(args: Args, catalog: &Catalog) -> anyhow::Result<()> {
         (!below.is_empty(), chosen.into_iter().map(|it| it.handle).collect::<Vec<_>>());
     if !args.no_wait {
         // The progress of a resource on its own is shown object by object.
-        if let ([only], false) = (&handles[..], has_children) {
+        if let ([only], false, None) = (&handles[..], has_children, args.timeout) {
             let is_read = |it: &Resource| it.status.condition(SOURCE_READY).is_none_or(Condition::holds);
             if is_read(&only.until(async |it| it.status.last_handled_reconcile.as_ref() == Some(&now)).await?)
             {
                 progress::succeed(&cluster, only).await?;
             }
         }
-        family::settle(&cluster, &kinds, &handles, Duration::MAX).await?;
+        let patience = args.timeout.map_or(Duration::MAX, jiff::SignedDuration::unsigned_abs);
+        family::settle(&cluster, &kinds, &handles, patience).await?;
     }
     let Some(format) = args.output else { return Ok(()) };
     let mut ended = Vec::new();

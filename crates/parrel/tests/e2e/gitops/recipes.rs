@@ -185,6 +185,7 @@ fn what_sops_encrypts_is_decrypted_and_never_given_out_encrypted() {
             ("built/blob.pem", &sops.encrypt("blob.pem", "line 1\nline 2\n", &[])),
             ("built/c.json", &sops.encrypt("c.json", r#"{"data": "x"}"#, &[])),
             ("moved/s.yaml", &encrypted.replace("password:", "other:")),
+            ("dollar/s.yaml", &sops.encrypt("s.yaml", &secret.replace("hunter2", "k${Xy7pQ9"), &[])),
         ],
     );
     let keys = |sops: &[&Sops]| {
@@ -210,6 +211,9 @@ fn what_sops_encrypts_is_decrypted_and_never_given_out_encrypted() {
         ["KEY", "blob.pem", "c.json"].map(|key| text(&built[2], key)),
         ["a=b", "line 1\nline 2\n", "{\n  \"data\": \"x\"\n}\n"]
     );
+    let substituted = json!({"decryption": spec["decryption"], "substitute": {}});
+    let refusal = render(root.path(), "dollar", substituted, &keys(&[&sops])).unwrap_err();
+    assert!(refusal.contains("does not go on") && !refusal.contains("Xy7"), "{refusal}");
 
     for path in ["plain", "built"] {
         assert_has(

@@ -9,6 +9,8 @@ use crate::{
     harness::{Test, assert_has, condition, describe, message, objects, parrel, run, uid},
 };
 
+const CHART: &str = "{apiVersion: v2, name: app, version: 1.0.0}";
+
 async fn deletions_since(test: &Test, mark: usize) -> Vec<String> {
     test.object_writes_since(mark).await.into_iter().filter(|it| it.starts_with("delete")).collect()
 }
@@ -150,7 +152,7 @@ async fn a_renamed_chart_keeps_its_objects_and_its_password_and_runs_no_hook() {
         ("root/group.json", &addon("group", "group")),
         ("group/one.json", &addon("one", "chart")),
         ("group/own.yaml", &config_map("own", "1")),
-        ("chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
+        ("chart/Chart.yaml", CHART),
         ("chart/templates/secret.yaml", secret),
         ("chart/templates/web.yaml", &web),
         ("chart/templates/hook.yaml", &job_hook("hook", "pre-install,pre-upgrade,pre-delete", 0, "")),
@@ -273,4 +275,91 @@ async fn wait_health_checks_and_retries_decide_when_a_revision_has_arrived() {
     test.until(&retried, |it| message(it).ends_with("retry 1 follows")).await;
     let is_over = |it: &Value| it["status"]["revision"] == 5 && condition(it, "Stalled")["status"] == "True";
     assert!(!message(&test.until(&retried, is_over).await).contains("follows"));
+}
+
+#[tokio::test]
+async fn a_moved_object_stays_while_its_heir_is_suspended_rolled_back_or_broken() {
+    let (Some(git), mut test) = (Git::start(), Test::start().await) else { return };
+    git.repository.commit(&[
+        ("from/own.yaml", &config_map("from", "1")),
+        ("from/x.yaml", &config_map("x", "1")),
+        ("from/web.yaml", &deployment("web", "web:1", "")),
+        ("from/z.yaml", &config_map("z", "1")),
+        ("to/Chart.yaml", CHART),
+        ("to/templates/own.yaml", &config_map("to", "1")),
+    ]);
+    let gate = test.addon_with("gate", &deployment("gate", "gate:1", ""), json!({})).await;
+    let needs = json!({"dependsOn": [{"name": gate.name}]});
+    let from = test.submit(git.addon(&test, "from", "from", needs)).await;
+    let to = test.submit(git.addon(&test, "to", "to", json!({}))).await;
+    test.ready(&from).await;
+    test.ready(&to).await;
+    let (mark, warnings) = (test.mark().await, |it: Value| it["status"]["warnings"].to_string());
+
+    test.annotate(&to, "suspend", "true").await;
+    test.reason(&to, "Suspended").await;
+    git.repository.git(&["mv", "from/x.yaml", "to/templates/"]);
+    let commit = git.push(&test, &from, &[]).await;
+    assert_has(&warnings(ready_at(&test, &from, &commit).await), &["it is known what", "/x"]);
+    test.annotate(&to, "suspend", "false").await;
+    ready_at(&test, &to, &commit).await;
+
+    // The heir fails before it comes to the object.
+    test.set_fate("hook", Fate::Fail);
+    git.repository.git(&["mv", "from/web.yaml", "to/templates/"]);
+    let commit =
+        git.push(&test, &from, &[("to/templates/hook.yaml", &job_hook("hook", "pre-upgrade", 0, ""))]).await;
+    test.stalled(&to, "RolledBack").await;
+    ready_at(&test, &from, &commit).await;
+    let later = git.repository.commit(&[("README", "")]);
+    test.restart().await;
+    assert_has(&warnings(ready_at(&test, &from, &later).await), &["has taken over", "/web"]);
+    git.remove("to/templates/hook.yaml");
+    ready_at(&test, &to, &git.push(&test, &to, &[]).await).await;
+
+    // A second commit comes before the holder may act on the first.
+    test.set_fate("gate:2", Fate::Hold);
+    test.addon_with("gate", &deployment("gate", "gate:2", ""), json!({})).await;
+    test.reason(&gate, "Progressing").await;
+    git.repository.git(&["mv", "from/z.yaml", "to/templates/"]);
+    let mut commit = String::new();
+    for file in ["to/templates/broken.yaml", "README"] {
+        commit = git.push(&test, &from, &[(file, "a: [")]).await;
+        test.annotate(&to, "reconcile", commit.as_str()).await;
+        for addon in [&from, &to] {
+            test.until(addon, |it| it["status"]["attemptedSourceRevision"] == commit).await;
+        }
+    }
+    let waited =
+        run(&mut test.cli(&["reconcile", "clusteraddon", &from.name, "--timeout=3s"]), "").unwrap_err();
+    assert_has(&waited, &[&gate.name]);
+    test.set_fate("gate:2", Fate::Run);
+    assert_has(&warnings(ready_at(&test, &from, &commit).await), &["it is known what", "/z"]);
+    git.remove("to/templates/broken.yaml");
+    ready_at(&test, &to, &git.push(&test, &from, &[]).await).await;
+
+    let deleted = deletions_since(&test, mark).await;
+    assert!(deleted.iter().all(|it| it.contains("hook")), "{deleted:?}");
+}
+
+#[tokio::test]
+async fn a_commit_during_an_uninstall_does_not_hold_that_up() {
+    let (Some(git), test) = (Git::start(), Test::start().await) else { return };
+    git.repository.commit(&[
+        ("root/child.json", &git.addon(&test, "child", "child", json!({})).to_string()),
+        ("root/own.yaml", &config_map("own", "1")),
+        ("child/Chart.yaml", CHART),
+        ("child/templates/a.yaml", &(config_map("a", "1") + &job_hook("hook", "pre-delete", 0, ""))),
+    ]);
+    let root = test.submit(git.addon(&test, "root", "root", json!({}))).await;
+    test.ready(&root).await;
+    test.set_fate("hook", Fate::Hold);
+    git.remove("root/child.json");
+    git.push(&test, &root, &[]).await;
+    test.until(&test.at("Job", "hook"), |_| true).await;
+    let commit = git.push(&test, &root, &[("root/own.yaml", &config_map("own", "2"))]).await;
+    test.until(&test.at("ConfigMap", "own"), |it| it["data"]["key"] == "2").await;
+    test.set_fate("hook", Fate::Run);
+    ready_at(&test, &root, &commit).await;
+    test.until_gone(&test.at("ConfigMap", "a")).await;
 }
