@@ -98,7 +98,7 @@ pub async fn revise(
         }
         Novelty::Current => journal.refresh(attempt.staged, attempt.digest, access).await?,
         Novelty::Rejected => {
-            family.note_rejected_plan(access.owner, journal, &Intent::of_plan(&attempt.staged, journal))
+            family.note_rejected_plan(access.owner, journal, &Intent::of_plan(&attempt.staged, journal));
         }
     }
     if journal.rejected.is_none() {
