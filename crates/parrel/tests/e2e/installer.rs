@@ -303,7 +303,7 @@ async fn the_real_crds_accept_the_bundle_and_the_objects_for_monitoring_and_cert
     assert_has(&container(&strategy["deployments"][0])["args"].to_string(), &["--cert-dir="]);
     assert_eq!(
         (items(&csv["webhookdefinitions"]).len(), items(&csv["customresourcedefinitions"]["owned"]).len()),
-        (2, 6)
+        (2, 7)
     );
     let catalog = read(directory.path().join("catalog/parrel/catalog.yaml"));
     assert_has(
