@@ -138,8 +138,8 @@ fn bad_input_is_invalid_before_anything_is_dialled() {
             Location::Chart { repo: url.clone(), name: "../a".into(), version: String::new() },
             "a chart's name",
         ),
-        (git(&format!("git:{PASSWORD}@{host}:a.git")), "not SSH or a path"),
-        (git("file:///a"), "not SSH or a path"),
+        (git(&format!("git:{PASSWORD}@{host}:a.git")), "give a repository as"),
+        (git("file:///a"), "give a repository as"),
         (commit(url, GitRef::Commit("abc123".into())), "all 40 digits"),
         (commit(url, GitRef::Branch("a\nb".into())), "not the name of a branch"),
     ] {

@@ -4,10 +4,11 @@ use std::{collections::BTreeSet, fs, process::Command};
 
 use parrel_manifest::items;
 use parrel_sandbox::{Fate, Options, PodMatch};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Git, Sops, write};
+use super::{Git, Sops, addon_at, write};
 use crate::{
+    fixtures::config_map,
     harness::{Ref, Test, assert_has, eventually, expect_eq, objects, parrel, read, repository, run, shared},
     servers::{Charts, Server, files},
 };
@@ -230,4 +231,53 @@ async fn the_example_fleet_is_bootstrapped_and_each_commit_does_what_its_review_
     let rendered = objects(&run(&mut staging, "").unwrap());
     let deployment = rendered.iter().find(|it| it["kind"] == "Deployment").unwrap();
     assert!(deployment["spec"]["replicas"] == 1 && deployment.to_string().contains("staging.example.com"));
+}
+
+#[tokio::test]
+async fn a_review_masks_a_secret_that_passes_from_one_sibling_to_another() {
+    let (Some(git), test) = (Git::start(), Test::start().await) else { return };
+    let child = |name: &str, kind: &str, from: &str| {
+        git.addon(&test, name, name, json!({"substituteFrom": [{"kind": kind, "name": from}]})).to_string()
+    };
+    test.create("{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {WORD: hunter2-word}}")
+        .await;
+    git.repository.commit(&[
+        ("root/giver.json", &child("giver", "Secret", "login")),
+        ("root/taker.json", &child("taker", "ConfigMap", "settings")),
+        ("giver/a.yaml", &config_map("settings", "${WORD}")),
+        ("taker/a.yaml", &config_map("taken", "plain")),
+    ]);
+    let root = test.submit(git.addon(&test, "root", "root", json!({}))).await;
+    test.ready(&root).await;
+    write(&git.repository.directory(), &[("taker/a.yaml", &config_map("taken", "${key}"))]);
+    let mut diff = test.cli(&["diff", &format!("clusteraddon/{}", root.name), "--recursive"]);
+    let output = diff.arg("--local").arg(git.repository.directory()).output().unwrap();
+    let review = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(review.contains("/taken") && !review.contains("hunter2"), "{review}");
+}
+
+#[tokio::test]
+async fn a_second_bootstrap_leaves_alone_a_root_that_has_variables() {
+    let Some(git) = Git::start() else { return };
+    let test = Test::alone(Options::default().without_admission_webhooks()).await.started().await;
+    let mut root =
+        git.addon(&test, "root", "root", json!({"commonMetadata": {"annotations": {"note": "${NOTE}"}}}));
+    (root["metadata"]["labels"], root["spec"]["source"]["git"]["branch"]) = (json!({}), "main".into());
+    git.repository.commit(&[
+        ("root/root.json", &root.to_string()),
+        ("root/a.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: a}}"),
+    ]);
+    let (at, home) = (addon_at(&test, "root"), tempfile::tempdir().unwrap());
+    write(home.path(), &[("ca.pem", &git.authority.pem)]);
+    let bootstrap = || {
+        let mut command = test.cli(&["bootstrap", "--url", &git.url, "--path=root", "--root", &at.name]);
+        command.args(["--no-webhooks", "--ca-file=ca.pem"]).current_dir(&home).output().unwrap()
+    };
+    assert!(bootstrap().status.success());
+    test.until(&at, |it| it["spec"]["source"]["git"]["branch"] == "main").await;
+    test.ready(&at).await;
+    assert_has(
+        &String::from_utf8_lossy(&bootstrap().stderr),
+        &[&format!("ClusterAddon {} is up to date", at.name)],
+    );
 }
