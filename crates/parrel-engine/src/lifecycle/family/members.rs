@@ -92,6 +92,11 @@ impl Member {
         self.stance.is_held_up && self.stance.outlook != Outlook::Unplanned && self.is_out_of_step_with(other)
     }
 
+    fn shares_source_with(&self, other: &Self) -> bool {
+        let sources = self.stance.source.as_ref().zip(other.stance.source.as_ref());
+        sources.is_some_and(|(own, others)| own.is_shared_with(others))
+    }
+
     fn is_out_of_step_with(&self, other: &Self) -> bool {
         let sources = self.stance.source.as_ref().zip(other.stance.source.as_ref());
         sources.is_some_and(|(own, others)| own.is_out_of_step_with(others))
@@ -117,19 +122,16 @@ impl Members {
 
     /// Whether the two are in one tree or have one source, so that one commit can change both.
     pub fn are_kin(&self, one: Owner, other: Owner) -> bool {
-        let source = |owner| self.0.get(&owner)?.stance.source.as_ref();
+        let pair = self.0.get(&one).zip(self.0.get(&other));
         one != other
             && (self.root(one).is_some_and(|root| Some(root) == self.root(other))
-                || source(one).zip(source(other)).is_some_and(|(one, other)| one.is_shared_with(other)))
+                || pair.is_some_and(|(one, other)| one.shares_source_with(other)))
     }
 
     /// Whether a parent declares the member and has the same source, so that the same people write both.
     fn is_written_with_parent(&self, member: &Member) -> bool {
         member.seen.parent.and_then(|parent| self.0.get(&parent)).is_some_and(|parent| {
-            let sources = member.stance.source.as_ref().zip(parent.stance.source.as_ref());
-            !parent.is_tenants
-                && parent.wants(key(&member.id))
-                && sources.is_some_and(|(own, parents)| own.is_shared_with(parents))
+            !parent.is_tenants && parent.wants(key(&member.id)) && member.shares_source_with(parent)
         })
     }
 
